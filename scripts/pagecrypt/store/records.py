@@ -1,0 +1,217 @@
+"""What a run folder holds, in format 1. A later field needs a default, so that older runs still open."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+FORMAT = 1
+
+Better = Literal["higher", "lower"]
+Pair = tuple[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Measurement:
+    """One sample. A workload's first measurement is its headline.
+
+    Metrics named `query_...` form a family, whose verdicts get Holm's correction.
+    """
+
+    metric: str
+    value: float
+    unit: str
+    better: Better
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """An operation that passes or fails."""
+
+    name: str
+    passed: bool
+    seconds: float | None = None
+    detail: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TrialRecord:
+    """One workload, run once. Only a trial that `is_sample` may enter a comparison."""
+
+    type: Literal["trial"] = "trial"
+    host: str = ""
+    # Trials of one block are paired. Empty means unpaired.
+    block: str = ""
+    profile: str = ""
+    # The whole combination, profile included.
+    variant: str
+    workload: str
+    boot_id: str = ""
+    emulated: bool = False
+    # "void": the setting under test was not in force.
+    status: Literal["ok", "failed", "void"] = "ok"
+    # "counts": run under probes that disturb it, for their counts alone.
+    role: Literal["sample", "counts"] = "sample"
+    error: str = ""
+    # Seconds since the epoch, and the whole trial's length with restoring and warm-up.
+    started: float | None = None
+    seconds: float | None = None
+    measurements: tuple[Measurement, ...] = ()
+    # The measured window: its length, the units of work done in it, and totals over it.
+    # A counter that could not be read is absent, never zero.
+    window_seconds: float | None = None
+    transactions: float | None = None
+    counters: dict[str, float] = field(default_factory=dict)
+    # Named (second, value) points.
+    series: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
+    facts: dict[str, str] = field(default_factory=dict)
+    checks: tuple[Check, ...] = ()
+    warnings: tuple[str, ...] = ()
+    # Sample counts by folded call stack.
+    stacks: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def is_sample(self) -> bool:
+        return self.status == "ok" and self.role == "sample"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BootRecord:
+    """The observed state in which one profile's trials of one block ran, or with `problem`, could not run."""
+
+    type: Literal["boot"] = "boot"
+    host: str = ""
+    block: str = ""
+    profile: str = ""
+    boot_id: str = ""
+    emulated: bool = False
+    state: dict[str, str] = field(default_factory=dict)
+    evidence: dict[str, str] = field(default_factory=dict)
+    machine: dict[str, str] = field(default_factory=dict)
+    problem: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CostRecord:
+    """What one event of each kind costs under one combination, measured in the boot of its trials."""
+
+    type: Literal["costs"] = "costs"
+    host: str = ""
+    block: str = ""
+    variant: str
+    boot_id: str = ""
+    nanoseconds: dict[str, float]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class UnavailableRecord:
+    """A profile, variant, workload or whole host that cannot be measured. The plan skips it from then on."""
+
+    type: Literal["unavailable"] = "unavailable"
+    host: str = ""
+    scope: Literal["profile", "variant", "workload", "host"]
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SizeRecord:
+    """The number of blocks that the pilot called for. A run is sized once."""
+
+    type: Literal["size"] = "size"
+    host: str = ""
+    pilot_blocks: int
+    blocks: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NoteRecord:
+    """A warning for the report."""
+
+    type: Literal["note"] = "note"
+    host: str = ""
+    text: str
+
+
+Record = TrialRecord | BootRecord | CostRecord | UnavailableRecord | SizeRecord | NoteRecord
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Combination:
+    """A profile and a variant under one name. Either may be empty."""
+
+    name: str
+    profile: str = ""
+    variant: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WorkloadLabel:
+    """A workload's place in a sweep: the name that the sweep shares, and this point's values, such as clients."""
+
+    name: str
+    group: str
+    parameters: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Interaction:
+    """Asks whether two costs compound: (both / first) over (second / neither)."""
+
+    neither: str
+    first: str
+    second: str
+    both: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Design:
+    """What to compare. Every name is a combination's."""
+
+    baseline: str
+    combinations: tuple[Combination, ...] = ()
+    # The second copy of the baseline, which shows the noise floor.
+    baseline_copy: str | None = None
+    # Further (variant, baseline) comparisons.
+    pairs: tuple[Pair, ...] = ()
+    interactions: tuple[Interaction, ...] = ()
+    workloads: tuple[WorkloadLabel, ...] = ()
+    margin: float = 0.02
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Options:
+    """How a study is run. `resume` uses the same."""
+
+    target: Literal["here", "guest", "local", "fleet"] = "here"
+    quick: bool = False
+    flame: bool = False
+    tune: bool = False
+    accel: Literal["auto", "kvm", "tcg"] = "auto"
+    allow_reboot: bool = False
+    allow_other_servers: bool = False
+    inventory: str | None = None
+    # The moment, in seconds since the epoch, by which the last block should be over.
+    deadline: float | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Header:
+    """The contents of run.json."""
+
+    format: int
+    id: str
+    kind: Literal["study", "import", "ciphers"]
+    title: str
+    description: str = ""
+    # What others found, for comparison.
+    published: str = ""
+    created: str
+    pagecrypt_version: str
+    # The arguments that repeat the run.
+    command: tuple[str, ...] = ()
+    design: Design
+    # The rest is for studies alone.
+    study: dict[str, Any] | None = None
+    options: Options = Options()
+    work_dir: str | None = None
+    # SHA-256 by path of the study file and all else whose change would make later samples incomparable.
+    fingerprints: dict[str, str] = field(default_factory=dict)

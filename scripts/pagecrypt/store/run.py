@@ -1,0 +1,170 @@
+"""Creating, reading and appending to a run folder, so that a crash at any moment loses no finished record."""
+
+import contextlib
+import fcntl
+import json
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from pagecrypt import __version__
+from pagecrypt.errors import HarnessError, InputError
+from pagecrypt.store.records import FORMAT, Header, Record
+
+HEADER_FILE = "run.json"
+JOURNAL_FILE = "journal.jsonl"
+
+_HEADER = TypeAdapter(Header)
+_RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="type")])
+
+
+def new_header(**fields: Any) -> Header:
+    """A header with a fresh id, today's date and the current versions."""
+    created = datetime.now(UTC).isoformat(timespec="seconds")
+    return Header(format=FORMAT, id=secrets.token_hex(6), created=created, pagecrypt_version=__version__, **fields)
+
+
+def require_unused(folder: Path) -> None:
+    """Refuse a place for a new run that holds anything. A header that was never finished does not count."""
+    if folder.exists() and (not folder.is_dir() or any(e.name != HEADER_FILE + ".new" for e in folder.iterdir())):
+        resumable = f", or go on with `pagecrypt resume {folder}`" if (folder / HEADER_FILE).exists() else ""
+        raise InputError(f"{folder} already exists, and is never overwritten", hint="choose another --out" + resumable)
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """After a power cut, `path` has its old contents or all of `data`."""
+    draft = path.with_name(path.name + ".new")
+    with draft.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+    _sync_folder(path.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with contextlib.suppress(OSError):  # Some file systems, 9p among them, cannot sync a folder.
+            os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise InputError(
+                f"another pagecrypt is working on {folder}", hint="wait for it to finish, or stop it first"
+            ) from error
+        yield
+    finally:
+        os.close(descriptor)
+
+
+class Run:
+    """A run folder. A fleet's hosts each have a journal of their own under hosts/."""
+
+    def __init__(self, folder: Path, header: Header) -> None:
+        self.folder = folder.absolute()
+        self.header = header
+
+    @classmethod
+    def create(cls, folder: Path, header: Header) -> Self:
+        require_unused(folder)
+        run = cls(folder, header)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            with _locked(folder):
+                require_unused(folder)
+                run.replace_header(header)
+        except OSError as error:
+            raise InputError(f"cannot create {folder}: {error.strerror}", hint="choose another --out") from error
+        return run
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        path = folder / HEADER_FILE
+        try:
+            data = path.read_bytes()
+        except OSError as error:
+            raise InputError(
+                f"{folder} is not a run folder",
+                detail=f"{path}: {error.strerror}",
+                hint="name the folder that `pagecrypt run`, `import` or `ciphers` made with --out",
+            ) from error
+        try:
+            if (version := json.loads(data)["format"]) != FORMAT:
+                raise InputError(f"{folder} has format {version}, which is unknown here", hint="upgrade pagecrypt")
+            return cls(folder, _HEADER.validate_json(data))
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{path} is damaged", detail=str(error), hint="restore it from a copy") from error
+
+    def locked(self) -> contextlib.AbstractContextManager[None]:
+        """Keep other writers out. Reading needs no lock."""
+        return _locked(self.folder)
+
+    def replace_header(self, header: Header) -> None:
+        write_atomically(self.folder / HEADER_FILE, _HEADER.dump_json(header, indent=1) + b"\n")
+        self.header = header
+
+    def records(self) -> Iterator[Record]:
+        """Every whole record, in order. A last line without its line feed was cut short, and is none."""
+        for journal in (self.folder / JOURNAL_FILE, *sorted(self.folder.glob(f"hosts/*/{JOURNAL_FILE}"))):
+            if journal.exists():
+                yield from _read_journal(journal)
+
+    def append(self, *records: Record) -> None:
+        self.extend(records)
+
+    def extend(self, records: Iterable[Record]) -> None:
+        """Write records through to the disk, in place of any half-written last line."""
+        path = self.folder / JOURNAL_FILE
+        try:
+            _drop_torn_tail(path)
+            with path.open("ab") as file:
+                for record in records:
+                    fields = _RECORD.dump_json(record, exclude_defaults=True, exclude={"type"})
+                    file.write(b'{"type":"%s"%s%s\n' % (record.type.encode(), b"," * (fields != b"{}"), fields[1:]))
+                file.flush()
+                os.fsync(file.fileno())
+            _sync_folder(self.folder)
+        except OSError as error:
+            raise HarnessError(
+                f"cannot write to {path}: {error.strerror}",
+                hint=f"every finished sample is kept: mend the cause, then run `pagecrypt resume {self.folder}`",
+            ) from error
+
+
+def _read_journal(path: Path) -> Iterator[Record]:
+    with path.open("rb") as file:
+        for number, line in enumerate(file, start=1):
+            if not line.endswith(b"\n") or line.isspace():
+                continue
+            try:
+                yield _RECORD.validate_json(line)
+            except ValidationError as error:
+                raise InputError(
+                    f"{path}, line {number} is damaged",
+                    detail=error.errors()[0]["msg"],
+                    hint="restore the file from a copy, or delete that line; `resume` then repeats its trial",
+                ) from error
+
+
+def _drop_torn_tail(path: Path) -> None:
+    if not path.exists() or path.stat().st_size == 0:
+        return
+    with path.open("r+b") as file:
+        file.seek(-1, os.SEEK_END)
+        if file.read(1) != b"\n":
+            file.seek(0)
+            file.truncate(file.read().rfind(b"\n") + 1)
