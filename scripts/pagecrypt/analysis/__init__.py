@@ -1,0 +1,1 @@
+"""Statistics and attribution: pure functions, no I/O."""

@@ -1,0 +1,62 @@
+"""What the parsers share: their error, and numbers as tools print them in any locale."""
+
+import re
+from collections.abc import Sequence
+from typing import TypeVar
+
+from pagecrypt.errors import HarnessError
+
+Result = TypeVar("Result")
+
+# Bounded, so that no match is slow and no value overflows.
+NUMBER = r"[0-9](?:[0-9]|[.,'’ \u00a0\u202f](?=[0-9])){0,39}"
+_GROUP_MARKS = re.compile(r"[.,'’ \u00a0\u202f]")
+_GROUPED = re.compile(r"[0-9]+|[1-9][0-9]{0,2}(?P<mark>[^0-9])(?:[0-9]{2,3}(?P=mark))*[0-9]{3}")
+_FRACTIONAL = re.compile(r"(.+)([.,])([0-9]+)")
+
+
+class LogError(HarnessError):
+    """A tool's output holds no result that can be trusted."""
+
+
+def count(text: str) -> float:
+    """Read a field that the tool prints as a whole number, so that "1,234" and "1.234" are both 1234."""
+    return float(_GROUP_MARKS.sub("", text)) if _GROUPED.fullmatch(text) else decimal(text)
+
+
+def decimal(text: str) -> float:
+    """Read a field that the tool prints with decimals, so that the last point or comma marks them."""
+    match = _FRACTIONAL.fullmatch(text)
+    whole, fraction = (match[1], match[3]) if match and match[2] not in match[1] else (text, "0")
+    if not _GROUPED.fullmatch(whole):
+        raise LogError(f'"{text}" is not a number', hint="use the tool's output as it was printed")
+    return float(f"{_GROUP_MARKS.sub('', whole)}.{fraction}")
+
+
+def find(pattern: str, text: str) -> re.Match[str] | None:
+    """The first line that starts with `pattern`, apart from indentation and letter case."""
+    return re.search(rf"^[ \t]*{pattern}", text, re.MULTILINE | re.IGNORECASE)
+
+
+def find_count(label: str, text: str) -> float | None:
+    match = find(rf"{label}[ \t]*({NUMBER})", text)
+    return count(match[1]) if match else None
+
+
+def find_decimal(label: str, text: str) -> float | None:
+    match = find(rf"{label}[ \t]*({NUMBER})", text)
+    return decimal(match[1]) if match else None
+
+
+def refuse_if_found(pattern: str, text: str, problem: str) -> None:
+    """Raise `problem` with the first line that holds `pattern`."""
+    if match := re.search(pattern, text, re.MULTILINE | re.IGNORECASE):
+        number = text.count("\n", 0, match.start()) + 1
+        line = text.split("\n", number)[number - 1].strip()
+        raise LogError(problem, detail=f"line {number}: {line[:300]}", hint="mend the cause, and repeat that run")
+
+
+def only(runs: Sequence[Result], tool: str, text: str) -> Result:
+    if len(runs) != 1:
+        raise LogError(f"{tool} printed {len(runs) or 'no'} results, where one is expected", detail=text.strip()[-500:])
+    return runs[0]
