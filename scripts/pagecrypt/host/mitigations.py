@@ -1,0 +1,247 @@
+"""The one table of mitigations: how each is recognised, how it is switched off, and what that exposes.
+
+"on" means that the mechanism runs for every process, and so can cost time. It does not mean "safe": a kernel that
+clears CPU buffers without the microcode for it is on, and a CPU that is not affected is off.
+"""
+
+import re
+from dataclasses import dataclass
+
+ON, OFF, UNKNOWN = "on", "off", "unknown"
+
+
+@dataclass(frozen=True)
+class Mechanism:
+    """What a boot can switch off on its own. Mitigations that share one move together."""
+
+    name: str
+    off_arguments: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Mitigation:
+    """One row. The patterns are searched for, in any letter case, in the text of the entry `source`."""
+
+    name: str
+    title: str
+    mechanism: Mechanism
+    exposure: str  # what switching it off opens; empty where it opens nothing
+    source: str  # an entry of /sys/devices/system/cpu/vulnerabilities, "flags" or "smt"
+    on: str = r"^mitigation"
+    unknown: str = r"^unknown"
+    fixed: str = ""  # it is on, but in a form that the mechanism's arguments do not change
+
+    def read(self, text: str | None) -> str:
+        """The setting that the text of this row's entry shows."""
+        if text is None:
+            return UNKNOWN
+        if re.search(self.on, text, re.IGNORECASE):
+            return ON
+        return UNKNOWN if re.search(self.unknown, text, re.IGNORECASE) else OFF
+
+    def is_fixed(self, text: str) -> bool:
+        return bool(self.fixed and re.search(self.fixed, text, re.IGNORECASE))
+
+
+def _alone(name: str, argument: str) -> Mechanism:
+    return Mechanism(name, (argument,))
+
+
+_SPECTRE_V2 = _alone("spectre-v2", "spectre_v2=off")
+_SPECTRE_V2_USER = _alone("spectre-v2-user", "spectre_v2_user=off")
+_BUFFER_CLEARING = Mechanism(
+    "buffer-clearing", ("mds=off", "tsx_async_abort=off", "mmio_stale_data=off", "reg_file_data_sampling=off")
+)
+_CLEARS_BUFFERS = r"^mitigation|clear cpu buffers"
+_BRANCH_INJECTION = "Spectre v2 (CVE-2017-5715): a local process can steer the kernel's branches and read its memory"
+
+MITIGATIONS = (
+    Mitigation(
+        "pti",
+        "page table isolation",
+        _alone("pti", "pti=off"),
+        "Meltdown (CVE-2017-5754): on an affected CPU, any local process can read kernel memory",
+        "meltdown",
+        on=r"^mitigation\W+(pti|kaiser)",
+        unknown=r"^(unknown|not affected)",  # pti=on leaves "Not affected" standing
+    ),
+    Mitigation("pcid", "process-context identifiers", _alone("pcid", "nopcid"), "", "flags", on=r"\bpcid\b"),
+    Mitigation(
+        "retpoline",
+        "retpolines",
+        _SPECTRE_V2,
+        _BRANCH_INJECTION,
+        "spectre_v2",
+        # Only the first clause names the kernel's own defence. "Minimal" ones lack the compiler's part.
+        on=r"^(mitigation\W+[^;,]*|vulnerable\W+)retpoline",
+    ),
+    Mitigation(
+        "ibrs",
+        "IBRS on kernel entry",
+        _SPECTRE_V2,
+        _BRANCH_INJECTION,
+        "spectre_v2",
+        on=r"^mitigation\W+(ibrs\b|indirect branch restricted)",
+    ),
+    Mitigation(
+        "eibrs",
+        "enhanced or automatic IBRS",
+        _SPECTRE_V2,
+        _BRANCH_INJECTION,
+        "spectre_v2",
+        on=r"^mitigation\W+enhanced|^vulnerable\W+eibrs",
+    ),
+    Mitigation(
+        "rsb",
+        "return stack filling",
+        _SPECTRE_V2,
+        "SpectreRSB: one process can steer the returns of the next, and read its memory",
+        "spectre_v2",
+        on=r"rsb filling",
+    ),
+    Mitigation(
+        "ibpb",
+        "IBPB at every context switch",
+        _SPECTRE_V2_USER,
+        "Spectre v2 (CVE-2017-5715) between processes that share a CPU in turn",
+        "spectre_v2",
+        on=r"ibpb\W+always-on",
+    ),
+    Mitigation(
+        "stibp",
+        "STIBP for every process",
+        _SPECTRE_V2_USER,
+        "Spectre v2 (CVE-2017-5715) between the threads of one core",
+        "spectre_v2",
+        on=r"stibp\W+(forced|always-on)",
+    ),
+    Mitigation(
+        "bhi",
+        "branch history clearing",
+        _alone("bhi", "spectre_bhi=off"),
+        "Branch History Injection (CVE-2022-0001, CVE-2024-2201): a local process can read kernel memory despite eIBRS",
+        "spectre_v2",
+        on=r"\bbhi\W+(bhi_dis_s|sw loop|retpoline)",
+        unknown=r"^(?!not affected)(?!.*\bbhi\b)",
+        fixed=r"\bbhi\W+retpoline",
+    ),
+    Mitigation(
+        "spectre_v1",
+        "swapgs and usercopy barriers",
+        _alone("spectre-v1", "nospectre_v1"),
+        "Spectre v1 through swapgs (CVE-2019-1125): a local process can read kernel memory",
+        "spectre_v1",
+        fixed=r"^(?!.*swapgs)",
+    ),
+    Mitigation(
+        "ssbd",
+        "speculative store bypass disable, for every process",
+        _alone("ssbd", "spec_store_bypass_disable=off"),
+        "Spectre v4 (CVE-2018-3639): sandboxed code can read the memory of the process that hosts it",
+        "spec_store_bypass",
+        on=r"^mitigation(?!.*prctl)",
+    ),
+    Mitigation(
+        "mds",
+        "MDS buffer clearing",
+        _BUFFER_CLEARING,
+        "MDS (CVE-2018-12126, -12127, -12130, CVE-2019-11091): a local process can sample others' data on its core",
+        "mds",
+        on=_CLEARS_BUFFERS,
+    ),
+    Mitigation(
+        "taa",
+        "TAA buffer clearing",
+        _BUFFER_CLEARING,
+        "TSX Asynchronous Abort (CVE-2019-11135): a local process can sample others' data on its core",
+        "tsx_async_abort",
+        on=_CLEARS_BUFFERS,
+        fixed=r"tsx disabled",
+    ),
+    Mitigation(
+        "mmio",
+        "MMIO stale data clearing",
+        _BUFFER_CLEARING,
+        "MMIO Stale Data (CVE-2022-21123, -21125, -21166): code with access to a device can sample others' data",
+        "mmio_stale_data",
+        on=_CLEARS_BUFFERS,
+    ),
+    Mitigation(
+        "rfds",
+        "register file clearing",
+        _BUFFER_CLEARING,
+        "RFDS (CVE-2023-28746): a local process can sample registers that others used on an Atom core",
+        "reg_file_data_sampling",
+    ),
+    Mitigation(
+        "l1tf",
+        "L1TF page table inversion and cache flushes",
+        _alone("l1tf", "l1tf=off"),
+        "L1TF (CVE-2018-3646): a virtual machine run on this host can read the host's L1 cache",
+        "l1tf",
+        on=r"^mitigation(?!.*vmx\W+vulnerable)",
+        fixed=r"^(?!.*cache flushes)",
+    ),
+    Mitigation(
+        "retbleed",
+        "Retbleed defence",
+        _alone("retbleed", "retbleed=off"),
+        "Retbleed (CVE-2022-29900, -29901): a local process can steer the kernel's returns and read its memory",
+        "retbleed",
+        fixed=r"ibrs",
+    ),
+    Mitigation(
+        "srso",
+        "safe returns",
+        _alone("srso", "spec_rstack_overflow=off"),
+        "Inception (CVE-2023-20569): a local process can steer the kernel's returns and read its memory",
+        "spec_rstack_overflow",
+        on=r"^mitigation\W+(?!microcode)\w|^vulnerable\W+safe ret",
+        fixed=r"smt disabled",
+    ),
+    Mitigation(
+        "gds",
+        "gather microcode",
+        _alone("gds", "gather_data_sampling=off"),
+        "Downfall (CVE-2022-40982): a local process can sample others' vector registers, AES keys among them",
+        "gather_data_sampling",
+        fixed=r"locked",
+    ),
+    Mitigation(
+        "srbds",
+        "special register microcode",
+        _alone("srbds", "srbds=off"),
+        "SRBDS (CVE-2020-0543): a process on any core can sample the random numbers that others draw from the CPU",
+        "srbds",
+        fixed=r"tsx disabled",
+    ),
+    Mitigation(
+        "its",
+        "aligned branch thunks",
+        _alone("its", "indirect_target_selection=off"),
+        "Indirect Target Selection (CVE-2024-28956): a local process can steer the kernel's branches despite eIBRS",
+        "indirect_target_selection",
+        on=r"^mitigation(?!\W+vulnerable)",
+    ),
+    Mitigation(
+        "tsa",
+        "TSA buffer clearing",
+        _alone("tsa", "tsa=off"),
+        "Transient Scheduler Attacks (CVE-2024-36350, -36357): a local process can infer others' loads and stores",
+        "tsa",
+        on=_CLEARS_BUFFERS,
+    ),
+    Mitigation(
+        "vmscape",
+        "IBPB after leaving a virtual machine",
+        _alone("vmscape", "vmscape=off"),
+        "VMScape (CVE-2025-40300): a virtual machine run on this host can read its hypervisor process's memory",
+        "vmscape",
+    ),
+    Mitigation("smt", "simultaneous multithreading", _alone("smt", "nosmt"), "", "smt", on=r"^on$"),
+)
+
+BY_NAME = {mitigation.name: mitigation for mitigation in MITIGATIONS}
+
+# Switches off every mechanism that has an exposure. It leaves PCID and SMT as they are.
+EVERYTHING = _alone("mitigations", "mitigations=off")
