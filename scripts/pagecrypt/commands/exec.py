@@ -1,0 +1,105 @@
+"""`pagecrypt exec` and `pagecrypt rotate-key`: an unmodified PostgreSQL on encrypted files."""
+
+import itertools
+import os
+import shutil
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pagecrypt import console
+from pagecrypt.errors import InputError, UnavailableError
+
+CONTEXT_SETTINGS = {"allow_interspersed_args": False}
+
+# Wrappers, and those of their options that start the command with an empty environment.
+_CLEARING_OPTIONS = {
+    "env": {"-", "-i", "--ignore-environment"},
+    "runuser": {"-", "-l", "--login"},
+    "su": {"-", "-l", "--login"},
+    "setpriv": {"--reset-env"},
+}
+
+
+def _option(text: str, metavar: str = "NAME") -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(help=text, metavar=metavar, show_default=False)
+    return option
+
+
+def exec_command(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", show_default=False)],
+    cipher: Annotated[str, _option("For relation and temporary files: aes-{128,256}-{xts,ctr,cbc}, or null.")],
+    key_file: Annotated[Path, _option("The master key. Keep it outside the data directory.", "FILE")],
+    create_key: Annotated[bool, typer.Option("--create-key", help="Create the key file if there is none.")] = False,
+    implementation: Annotated[str | None, _option("Such as openssl or aesni. Default: the fastest here.")] = None,
+    wal_cipher: Annotated[str | None, _option("For the WAL of a new cluster. Default: as --cipher.")] = None,
+    wal_implementation: Annotated[str | None, _option("As --implementation, for WAL.")] = None,
+) -> None:
+    """Run initdb, pg_ctl and the like on encrypted files. For measuring, not for protecting production data.
+
+    Example: pagecrypt exec --cipher aes-256-xts --key-file master.key --create-key -- initdb -D data
+    """
+    from pydantic import ValidationError
+
+    from pagecrypt.encryption.instrument import Ciphers
+    from pagecrypt.encryption.keys import create_master_key, read_master_key
+
+    try:
+        ciphers = Ciphers(
+            cipher=cipher, implementation=implementation, wal_cipher=wal_cipher, wal_implementation=wal_implementation
+        )
+        ciphers.in_use()
+    except ValidationError as error:
+        raise InputError(error.errors()[0]["msg"].removeprefix("Value error, ")) from error
+    except UnavailableError as error:
+        raise InputError(error.message, detail=error.detail, hint=error.hint) from error
+    _require_runnable(command)
+    if create_key:
+        create_master_key(key_file)
+    read_master_key(key_file)
+
+    # A command that changes its user may be unable to open the key file, so it inherits it open as well.
+    inherited = os.open(key_file, os.O_RDONLY)
+    os.set_inheritable(inherited, True)
+    environment = os.environ | ciphers.environment(key_file) | {"PAGECRYPT_KEY_FD": str(inherited)}
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    os.execvpe(command[0], command, environment)
+
+
+def _require_runnable(command: list[str]) -> None:
+    """Refuse a command that is missing, or that would drop LD_PRELOAD and so write plaintext unnoticed."""
+    name = Path(command[0]).name
+    own_options = set(itertools.takewhile(lambda word: word != "--" and "/" not in word, command[1:]))
+    changes_privilege = name in ("sudo", "doas") or (name == "su" and os.geteuid() != 0)
+    if changes_privilege or own_options & _CLEARING_OPTIONS.get(name, set()):
+        raise InputError(
+            f"{name} would clear the environment, and the command would run without encryption",
+            hint=f"put {name} before `pagecrypt exec`, or use `runuser -u USER --` after it",
+        )
+    if shutil.which(command[0]) is None:
+        raise InputError(
+            f"cannot find the command {command[0]}",
+            hint="give its whole path: `pg_config --bindir` prints the folder of PostgreSQL's programs",
+        )
+
+
+def rotate_key(
+    pgdata: Annotated[Path, typer.Option("--pgdata", "-D", help="The data directory.", metavar="DIR")],
+    key_file: Annotated[Path, _option("The present master key.", "FILE")],
+    new_key_file: Annotated[Path, _option("The master key from now on.", "FILE")],
+    create_key: Annotated[bool, typer.Option("--create-key", help="Create the new key file if there is none.")] = False,
+) -> None:
+    """Change the master key of a cluster made under `pagecrypt exec`. Its server may be running.
+
+    Example: pagecrypt rotate-key -D data --key-file master.key --new-key-file next.key --create-key
+    """
+    from pagecrypt.encryption.keys import rotate_master_key
+
+    rotate_master_key(pgdata, key_file, new_key_file, create=create_key)
+    console.note(f"{pgdata} now opens with {new_key_file}. Backups and standbys keep the key that they were made with.")
+
+
+COMMANDS = {"exec": exec_command, "rotate-key": rotate_key}

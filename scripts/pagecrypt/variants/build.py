@@ -1,0 +1,42 @@
+"""Runs the variant on PostgreSQL as built from a source tree, with a given compiler and flags."""
+
+import functools
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator
+
+from pagecrypt.postgres.builds import Recipe, build_cache, built_bindir
+from pagecrypt.postgres.setup import ServerSetup
+from pagecrypt.spec import UserPath
+from pagecrypt.variants import Feature
+
+_Words = Annotated[tuple[str, ...], BeforeValidator(lambda text: shlex.split(text) if isinstance(text, str) else text)]
+
+
+class Build(Feature):
+    SHORTHAND = "source"
+
+    source: UserPath
+    compiler: str = "cc"
+    flags: _Words = ("-O2",)
+    configure_args: _Words = ()
+
+    def _recipe(self) -> Recipe:
+        return Recipe(self.source, self.compiler, self.flags, self.configure_args)
+
+    def bindir(self) -> Path:
+        return _bindir(self._recipe())
+
+    def configure(self, setup: ServerSetup) -> None:
+        setup.facts |= {"compiler": self._recipe().compiler_version(), "compiler_flags": shlex.join(self.flags)}
+
+
+@functools.cache
+def _bindir(recipe: Recipe) -> Path:
+    """Even finding a finished build reads the whole source tree, so do it once."""
+    return built_bindir(recipe, build_cache())
+
+
+FEATURE = Build

@@ -1,0 +1,70 @@
+"""Runs the variant's PostgreSQL with its files encrypted by our instrument."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from pagecrypt.encryption import keys
+from pagecrypt.encryption.counters import FILE_CLASSES, create_counters, read_counters
+from pagecrypt.encryption.instrument import NULL_CIPHER, Ciphers
+from pagecrypt.encryption.scan import require_tables_unreadable
+from pagecrypt.errors import UnavailableError, VoidTrialError
+from pagecrypt.postgres.server import Server
+from pagecrypt.postgres.setup import ServerSetup
+from pagecrypt.variants import Feature
+
+_KEY_FILE = "master.key"
+_COUNTERS_FILE = "cipher.counters"
+# At this rate, even a cipher of 100 MB/s takes only 1% of one core.
+_NEGLIGIBLE_BYTES_PER_SECOND = 1e6
+
+
+class Encryption(Feature, Ciphers):
+    SHORTHAND = "cipher"
+
+    def configure(self, setup: ServerSetup) -> None:
+        if setup.settings.get("io_method", "").lower() == "io_uring":
+            raise UnavailableError("io_uring would bypass encryption", hint="set io_method to worker or sync")
+        setup.facts |= self.in_use()
+        key_file, counters_file = setup.folder / _KEY_FILE, setup.folder / _COUNTERS_FILE
+        keys.create_master_key(key_file)
+        create_counters(counters_file)
+        setup.account.own(key_file)
+        setup.account.own(counters_file)
+        setup.environment |= self.environment(key_file, counters_file)
+
+    def encrypted_classes(self) -> tuple[str, ...]:
+        ciphers = {"wal": self.wal_cipher or self.cipher}
+        return tuple(name for name in FILE_CLASSES if ciphers.get(name, self.cipher) != NULL_CIPHER)
+
+    def counters(self, server: Server) -> dict[str, float]:
+        return read_counters(server.setup.folder / _COUNTERS_FILE)
+
+    def warnings(self, counters: Mapping[str, float], window_seconds: float) -> list[str]:
+        names = [f"cipher_{file_class}_{way}_bytes" for file_class in FILE_CLASSES for way in ("read", "write")]
+        if not all(name in counters for name in names):
+            return []
+        total_bytes = sum(counters[name] for name in names)
+        if total_bytes >= _NEGLIGIBLE_BYTES_PER_SECOND * window_seconds:
+            return []
+        return [
+            "the trial hardly exercised the cipher (under 1 MB/s), so it says little about the"
+            " cipher's speed: use data larger than shared_buffers, or a load that writes"
+        ]
+
+    def verify(self, server: Server) -> None:
+        # The instrument makes this file, and serves no cluster without it.
+        if server.data_dir is None or not (server.data_dir / keys.WRAPPED_KEYS_FILE).exists():
+            raise VoidTrialError("the cluster was not created through the instrument")
+        if self.cipher != NULL_CIPHER:
+            require_tables_unreadable(server)
+
+    def rotate(self, setup: ServerSetup, data_dir: Path) -> ServerSetup:
+        """Move `data_dir` to a new master key, which lies beside it, and return the set-up that now opens it."""
+        new_key_file = data_dir.with_name(data_dir.name + ".key")
+        keys.rotate_master_key(data_dir, setup.folder / _KEY_FILE, new_key_file, create=True)
+        setup.account.own(new_key_file)
+        return replace(setup, environment=setup.environment | {"PAGECRYPT_KEY_FILE": str(new_key_file)})
+
+
+FEATURE = Encryption
