@@ -97,7 +97,7 @@ def test_a_kernel_log_alone_is_enough(prefix):
         "MDS: Mitigation: Clear CPU buffers",
     ]
     settings = state.parse("\n".join(prefix + line for line in log)).settings
-    assert (*three(settings), settings["mds"], settings["gds"]) == ("on", "off", "on", "on", "unknown")
+    assert (*three(settings), settings["mds"], settings["rsb"]) == ("on", "off", "on", "on", "unknown")
 
 
 def test_arguments_are_no_evidence():

@@ -3,6 +3,7 @@
 import re
 
 from pagecrypt.errors import InputError
+from pagecrypt.host.mitigations import LOGGED
 
 _VERDICT = r"(?:mitigation(?!: enabling)|vulnerable|not affected|unknown|kvm|processor vulnerable)\b.*"
 _SYSFS_PATH = re.compile(r"vulnerabilities/(\w+)\s*[:\s]\s*([a-z].*)", re.IGNORECASE)
@@ -31,16 +32,13 @@ _LOG_NAMES = {
     "vmscape": "vmscape",
 }
 # Lines that name no entry, yet can stand for only one: the log's, and those of `cat vulnerabilities/*`.
-_TELLING_LINES = (
-    (r"(kernel/user )?page tables? isolation: enabled", "meltdown", "Mitigation: PTI"),
-    (r"(kernel/user )?page tables? isolation: disabled", "meltdown", "Vulnerable"),
-    (r"mitigation: pti$", "meltdown", None),
-    (r"mitigation: (full \w+ retpoline|retpolines)", "spectre_v2", None),
-    (r"mitigation: (enhanced (/ automatic )?)?ibrs.*(ibpb|rsb|bhi)", "spectre_v2", None),
-    (r"spectre v2[ a-z]*: (off selected|disabled) on command line", "spectre_v2", "Vulnerable"),
-    (r"spectre v2[ a-z]*: .*kernel not compiled with retpoline", "spectre_v2", "Vulnerable"),
-    (r"nopcid: pcid feature disabled", "pcid", "disabled"),
-)
+_TELLING_LINES = {
+    r"(kernel/user )?page tables? isolation: (en|dis)abled|mitigation: pti$": "meltdown",
+    r"mitigation: (full \w+ retpoline|retpolines(?!, stuffing))": "spectre_v2",
+    r"mitigation: (enhanced (/ automatic )?)?ibrs.*(ibpb|rsb|bhi)": "spectre_v2",
+    r"spectre v2[ a-z]*: ((off selected|disabled) on command line|.*not compiled with retpoline)": "spectre_v2",
+    r"nopcid: pcid feature disabled": "pcid",
+}
 _TELLING_FLAGS = ("pti", "kaiser", "pcid")
 _SECRET_ARGUMENT = re.compile(
     r"(?<!\S)([\w.-]*(?:(?<!by)pass|secret|token|key|credential|setenv)[\w.-]*|[\w.-]+(?==\S*:\S*@))=(?:\"[^\"]*\"|\S)*",
@@ -92,15 +90,15 @@ def _agree(first: str, second: str) -> bool:
 
 
 def _logged(line: str, *, is_log: bool) -> tuple[str, str] | None:
-    for pattern, name, value in _TELLING_LINES:
+    for pattern, name in _TELLING_LINES.items():
         if re.match(pattern, line, re.IGNORECASE):
-            return name, value or line
+            return name, line
     label, _, rest = (part.strip() for part in line.partition(":"))
     if label.lower() in ("command line", "kernel command line"):
         return "cmdline", rest
     # Without a time stamp, only the single space after the colon tells the log from sysfs and lscpu.
     if (is_log or f": {rest}" in line) and label.lower() in _LOG_NAMES and re.match(_VERDICT, rest, re.IGNORECASE):
-        return _LOG_NAMES[label.lower()], rest
+        return _LOG_NAMES[label.lower()], f"{rest} {LOGGED}"
     return None
 
 

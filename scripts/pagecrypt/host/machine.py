@@ -4,8 +4,7 @@ import os
 import platform
 from pathlib import Path
 
-_CPU = Path("/sys/devices/system/cpu")
-_CGROUPS = Path("/sys/fs/cgroup")
+CPU_FOLDER = "sys/devices/system/cpu"
 
 
 def read(path: Path) -> str:
@@ -32,17 +31,17 @@ def cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def memory_bytes() -> int:
+def memory_bytes(root: Path = Path("/")) -> int:
     """The RAM that this process and its children can use: the machine's, or a lower cgroup limit."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for line in read(Path("/proc/self/cgroup")).splitlines():
+    for line in read(root / "proc/self/cgroup").splitlines():
         _, controllers, name = line.split(":", 2)
         group = Path(name.lstrip("/"))
         for level in (group, *group.parents):
             if not controllers:
-                limit = read(_CGROUPS / level / "memory.max")
+                limit = read(root / "sys/fs/cgroup" / level / "memory.max")
             elif "memory" in controllers.split(","):
-                limit = read(_CGROUPS / "memory" / level / "memory.limit_in_bytes")
+                limit = read(root / "sys/fs/cgroup/memory" / level / "memory.limit_in_bytes")
             else:
                 break
             if limit.isdigit():
@@ -50,16 +49,16 @@ def memory_bytes() -> int:
     return min(limits)
 
 
-def governors() -> list[str]:
+def governors(root: Path = Path("/")) -> list[str]:
     """The frequency governors in use; none where the kernel does not control the frequency."""
-    return sorted({read(path) for path in _CPU.glob("cpu[0-9]*/cpufreq/scaling_governor")} - {""})
+    return sorted({read(path) for path in (root / CPU_FOLDER).glob("cpu[0-9]*/cpufreq/scaling_governor")} - {""})
 
 
-def turbo() -> str:
+def turbo(root: Path = Path("/")) -> str:
     """On, off, or unknown where the kernel does not control it."""
-    if disabled := read(_CPU / "intel_pstate/no_turbo"):
+    if disabled := read(root / CPU_FOLDER / "intel_pstate/no_turbo"):
         return "off" if disabled == "1" else "on"
-    return {"1": "on", "0": "off"}.get(read(_CPU / "cpufreq/boost"), "unknown")
+    return {"1": "on", "0": "off"}.get(read(root / CPU_FOLDER / "cpufreq/boost"), "unknown")
 
 
 def virtualization() -> str:

@@ -8,6 +8,8 @@ import re
 from dataclasses import dataclass
 
 ON, OFF, UNKNOWN = "on", "off", "unknown"
+# Ends evidence from the kernel's log, which has only the first clause of what sysfs says.
+LOGGED = "(logged)"
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,10 @@ class Mitigation:
     on: str = r"^mitigation"
     unknown: str = r"^unknown"
     fixed: str = ""  # it is on, but in a form that the mechanism's arguments do not change
+    # Where a kernel's build can leave it out: the Kconfig option before and since Linux 6.9, and the argument that
+    # makes a kernel built with it use it on any CPU.
+    build_options: tuple[str, ...] = ()
+    force_argument: str = ""
 
     def read(self, text: str | None) -> str:
         """The setting that the text of this row's entry shows."""
@@ -62,8 +68,10 @@ MITIGATIONS = (
         _alone("pti", "pti=off"),
         "Meltdown (CVE-2017-5754): on an affected CPU, any local process can read kernel memory",
         "meltdown",
-        on=r"^mitigation\W+(pti|kaiser)",
+        on=r"^mitigation\W+(pti|kaiser)|isolation: enabled",
         unknown=r"^(unknown|not affected)",  # pti=on leaves "Not affected" standing
+        build_options=("PAGE_TABLE_ISOLATION", "MITIGATION_PAGE_TABLE_ISOLATION"),
+        force_argument="pti=on",
     ),
     Mitigation("pcid", "process-context identifiers", _alone("pcid", "nopcid"), "", "flags", on=r"\bpcid\b"),
     Mitigation(
@@ -74,6 +82,8 @@ MITIGATIONS = (
         "spectre_v2",
         # Only the first clause names the kernel's own defence. "Minimal" ones lack the compiler's part.
         on=r"^(mitigation\W+[^;,]*|vulnerable\W+)retpoline",
+        build_options=("RETPOLINE", "MITIGATION_RETPOLINE"),
+        force_argument="spectre_v2=retpoline",
     ),
     Mitigation(
         "ibrs",
@@ -98,6 +108,7 @@ MITIGATIONS = (
         "SpectreRSB: one process can steer the returns of the next, and read its memory",
         "spectre_v2",
         on=r"rsb filling",
+        unknown=re.escape(LOGGED),
     ),
     Mitigation(
         "ibpb",
@@ -106,6 +117,7 @@ MITIGATIONS = (
         "Spectre v2 (CVE-2017-5715) between processes that share a CPU in turn",
         "spectre_v2",
         on=r"ibpb\W+always-on",
+        unknown=re.escape(LOGGED),
     ),
     Mitigation(
         "stibp",
@@ -114,6 +126,7 @@ MITIGATIONS = (
         "Spectre v2 (CVE-2017-5715) between the threads of one core",
         "spectre_v2",
         on=r"stibp\W+(forced|always-on)",
+        unknown=re.escape(LOGGED),
     ),
     Mitigation(
         "bhi",

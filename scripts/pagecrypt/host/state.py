@@ -6,7 +6,7 @@ from pathlib import Path
 from pagecrypt.host import capture, machine
 from pagecrypt.host.mitigations import BY_NAME, MITIGATIONS, OFF, ON, UNKNOWN
 
-_CPU = Path("/sys/devices/system/cpu")
+_CPU = Path("/") / machine.CPU_FOLDER
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,62 @@
+#!/busybox sh
+# shellcheck shell=dash
+# Process 1 of the guest. Serial port 0 is the kernel's console, 1 the job's output, and 2 carries
+# signs of life and the job's exit status. If a command fails, this script ends and the kernel panics.
+set -e
+[ $$ -eq 1 ]
+# Set by /job, which also puts the command in "$@".
+owner='' shared_folder='' disk_folder=''
+# shellcheck source=/dev/null
+. /job
+
+/busybox mkdir -p /bin /dev /proc /host /changes /root
+/busybox mount -t devtmpfs dev /dev
+/busybox mount -t proc proc /proc
+exec </dev/null >/dev/console 2>&1 3>/dev/ttyS1 4>/dev/ttyS2
+for applet in chown chroot insmod ip mkdir mount reboot sleep stty sync; do
+    /busybox ln -s /busybox "/bin/$applet"
+done
+export PATH=/bin
+echo alive >&4
+
+for module in /modules/*.ko; do
+    [ ! -e "$module" ] || insmod "$module"
+done
+
+# The host's files, read-only, under a layer in memory that takes what is written.
+options=trans=virtio,version=9p2000.L,msize=512000
+mount -t 9p -o "$options,ro,cache=loose" host /host
+mount -t tmpfs -o mode=755 changes /changes
+mkdir /changes/upper /changes/work
+mount -t overlay -o lowerdir=/host,upperdir=/changes/upper,workdir=/changes/work root /root
+
+mount -t proc proc /root/proc
+mount -t sysfs sys /root/sys
+mount -t devtmpfs dev /root/dev
+mkdir -p /dev/shm
+mount -t tmpfs shm /root/dev/shm
+/busybox ln -s /proc/self/fd /dev/fd
+[ -z "$shared_folder" ] || { mkdir -p "/root$shared_folder" && mount -t 9p -o "$options" shared "/root$shared_folder"; }
+[ -z "$disk_folder" ] || { mkdir -p "/root$disk_folder" && mount -t ext4 -o noinit_itable /dev/vda "/root$disk_folder"; }
+
+# The guest is the job's alone, so it may limit memory and count events without being root.
+if mount -t cgroup2 cgroup /root/sys/fs/cgroup; then
+    echo +memory >/root/sys/fs/cgroup/cgroup.subtree_control || true
+    chown "$owner" /root/sys/fs/cgroup /root/sys/fs/cgroup/cgroup.procs /root/sys/fs/cgroup/cgroup.subtree_control
+fi
+[ ! -e /proc/sys/kernel/perf_event_paranoid ] || echo -1 >/proc/sys/kernel/perf_event_paranoid
+[ ! -d /root/sys/kernel/tracing ] || mount -t tracefs -o "uid=${owner%:*}" tracefs /root/sys/kernel/tracing
+ip link set lo up
+
+while sleep 5; do echo alive; done >&4 &
+status=0
+chroot /root "$@" >&3 2>&3 3>&- 4>&- || status=$?
+
+kill -9 -1 # every other process of the guest
+sync
+[ -z "$disk_folder" ] || mount -o remount,ro "/root$disk_folder" || true
+echo "exit $status" >&4
+# Changing a terminal's settings waits until its output has been sent.
+stty raw <&3
+stty raw <&4
+reboot -f

@@ -1,0 +1,58 @@
+"""The guest's first file system: BusyBox, modules, and the script that turns the host's files into a machine."""
+
+import os
+import shlex
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pagecrypt import resources
+from pagecrypt.drivers.guest import packages
+from pagecrypt.drivers.guest.kernel import Kernel
+from pagecrypt.processes import Argv, run_program
+
+
+@dataclass(frozen=True)
+class Job:
+    """A command to run in a guest, as the calling user. It sees the host's files, and what it writes is lost, but:"""
+
+    argv: Argv
+    environment: Mapping[str, str] = field(default_factory=dict)
+    # A folder of the host that it may write to.
+    shared_folder: Path | None = None
+    # An ext4 image, and the folder of the host in whose place it appears.
+    disk: tuple[Path, Path] | None = None
+
+
+def build(folder: Path, kernel: Kernel, job: Job) -> Path:
+    """Make the archive in the empty `folder`."""
+    tree = folder / "initramfs"
+    (tree / "modules").mkdir(parents=True)
+    busybox = packages.static_busybox()
+    for source, name in ((busybox, "busybox"), (Path(__file__).with_name("init.sh"), "init")):
+        shutil.copyfile(source, tree / name)
+        (tree / name).chmod(0o755)
+    for position, (name, code) in enumerate(kernel.modules.items()):
+        (tree / "modules" / f"{position:02}-{name}.ko").write_bytes(code)
+    (tree / "job").write_bytes(os.fsencode(_job_script(job)))
+
+    archive = folder / "initramfs.cpio"
+    names = "\n".join(str(path.relative_to(tree)) for path in sorted(tree.rglob("*")))
+    run_program([busybox, "cpio", "-o", "-H", "newc", "-F", archive], input_text=names + "\n", cwd=tree)
+    return archive
+
+
+def _job_script(job: Job) -> str:
+    """The job travels in a file, as shell variables, so that none of it passes through the kernel's command line."""
+    groups = ",".join(map(str, {os.getegid(), *os.getgroups()}))
+    as_caller = [resources.require_program("chroot", "coreutils"), f"--userspec=+{os.geteuid()}:+{os.getegid()}"]
+    environment = [f"{name}={value}" for name, value in job.environment.items()]
+    argv = [*as_caller, f"--groups={groups}", "/", "/usr/bin/env", "-i", *environment, *job.argv]
+    variables = {
+        "owner": f"{os.geteuid()}:{os.getegid()}",
+        "shared_folder": job.shared_folder.resolve() if job.shared_folder else "",
+        "disk_folder": job.disk[1].resolve() if job.disk else "",
+    }
+    lines = [f"{name}={shlex.quote(str(value))}" for name, value in variables.items()]
+    return "\n".join([*lines, "set -- " + shlex.join(map(str, argv)), ""])

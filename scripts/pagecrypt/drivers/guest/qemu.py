@@ -1,0 +1,168 @@
+"""One boot of a QEMU guest: it has no network, dies with the harness, and is ended if it hangs."""
+
+import os
+import re
+import select
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pagecrypt import resources
+from pagecrypt.drivers.guest import initramfs
+from pagecrypt.drivers.guest.initramfs import Job
+from pagecrypt.drivers.guest.kernel import Kernel
+from pagecrypt.errors import HarnessError, InputError
+from pagecrypt.host import machine
+from pagecrypt.processes import describe_exit, last_lines, spawned
+from pagecrypt.units import format_seconds
+
+# Meltdown affects this model, so its kernel runs the mitigations that matter. ERMS makes emulated copying bytewise.
+EMULATED_CPU = "Haswell-v4,-erms"
+# A guest gives a sign of life every 5 s. The rest is patience with a busy host.
+SILENCE_SECONDS = 120.0
+
+_BASE_ARGUMENTS = ("console=ttyS0", "quiet", "panic=-1", "oops=panic", "no_timer_check", "cryptomgr.notests")
+
+
+class GuestError(HarnessError):
+    """The guest hung, or ended before its job did."""
+
+
+@dataclass(frozen=True)
+class Hardware:
+    emulated: bool
+    cpu: str
+    cores: int
+    memory_bytes: int
+
+
+def require_qemu() -> Path:
+    if (architecture := os.uname().machine) != "x86_64":
+        raise InputError(f"a guest runs this machine's programs, and so needs x86_64, not {architecture}")
+    if qemu := resources.find_program("qemu-system-x86_64"):
+        return qemu
+    raise InputError("QEMU is not installed", hint="install the package qemu-system-x86")
+
+
+def kvm_problem() -> str | None:
+    """Why guests cannot run on the real CPU; None if they can."""
+    if not {"vmx", "svm"} & machine.cpu_flags():
+        return "the CPU offers no virtualization (vmx or svm)"
+    try:
+        os.close(os.open("/dev/kvm", os.O_RDWR))
+    except OSError as error:
+        return f"/dev/kvm cannot be opened: {error.strerror}"
+    return None
+
+
+def choose_hardware(accel: str) -> Hardware:
+    """Half of the host's memory, and its CPU where KVM works and `accel` is not "tcg"."""
+    half_bytes = machine.memory_bytes() // 2 // 2**27 * 2**27
+    problem = "emulation was asked for" if accel == "tcg" else kvm_problem()
+    if problem is None:
+        return Hardware(emulated=False, cpu="host", cores=min(machine.cores(), 255), memory_bytes=half_bytes)
+    if accel == "kvm":
+        raise InputError("KVM cannot be used here", detail=problem, hint="join the group kvm, or use --accel tcg")
+    # Emulated CPUs spend so long waiting for each other that one is faster than two.
+    return Hardware(emulated=True, cpu=EMULATED_CPU, cores=1, memory_bytes=min(half_bytes, 2 * 2**30))
+
+
+def boot(
+    hardware: Hardware,
+    kernel: Kernel,
+    arguments: Sequence[str],
+    job: Job,
+    *,
+    on_line: Callable[[str], None],
+    timeout_seconds: float,
+    silence_seconds: float = SILENCE_SECONDS,
+    scratch_parent: Path | None = None,
+) -> int:
+    """Run `job` in a fresh boot, pass each line of its output to `on_line`, and return its exit status."""
+    with tempfile.TemporaryDirectory(prefix="pagecrypt-guest-", dir=scratch_parent) as name:
+        scratch = Path(name)
+        console_log, status_log, qemu_log = scratch / "console", scratch / "status", scratch / "qemu"
+        for log in (console_log, status_log):
+            log.touch()
+        argv = _command(hardware, job, console_log, status_log)
+        argv += ["-kernel", str(kernel.image), "-initrd", str(initramfs.build(scratch, kernel, job))]
+        argv += ["-append", " ".join((*_BASE_ARGUMENTS, *arguments))]
+        with qemu_log.open("w") as errors, spawned(argv, stdout=subprocess.PIPE, stderr=errors) as qemu:
+            hang = _watch(qemu, status_log, on_line, timeout_seconds, silence_seconds)
+        if ended := re.search(r"^exit (\d+)\s", status_log.read_text(errors="replace"), re.MULTILINE):
+            return int(ended[1])
+        if hang:
+            raise GuestError(f"the guest hung, and was ended: {hang}", detail=_last_words(console_log))
+        if qemu.returncode != 0:
+            complaints = [line for line in qemu_log.read_text().splitlines() if "warning: TCG" not in line]
+            raise GuestError(f"QEMU {describe_exit(qemu.returncode)}", detail=last_lines("\n".join(complaints)))
+        raise GuestError("the guest stopped before its work was done", detail=_last_words(console_log))
+
+
+def _watch(
+    qemu: "subprocess.Popen[str]",
+    status_log: Path,
+    on_line: Callable[[str], None],
+    timeout_seconds: float,
+    silence_seconds: float,
+) -> str | None:
+    """Relay output until QEMU ends. Returns early, with the symptom, if the guest hangs."""
+    assert qemu.stdout is not None
+    started = last_sign = time.monotonic()
+    status_bytes = 0
+    pending = b""
+    while True:
+        if select.select([qemu.stdout], [], [], 1)[0]:
+            data = os.read(qemu.stdout.fileno(), 65536)
+            *lines, pending = (pending + (data or b"\n" * bool(pending))).split(b"\n")
+            for line in lines:
+                on_line(line.decode(errors="replace").rstrip("\r"))
+            if not data:
+                qemu.wait()
+                return None
+        now = time.monotonic()
+        if (size := status_log.stat().st_size) != status_bytes:
+            status_bytes, last_sign = size, now
+        if now - last_sign > silence_seconds:
+            return f"it gave no sign of life for {format_seconds(silence_seconds)}"
+        if now - started > timeout_seconds:
+            return f"its work was not done after {format_seconds(timeout_seconds)}"
+
+
+def _last_words(console_log: Path) -> str:
+    """The console up to a panic's reason; the stack that follows tells a user nothing."""
+    text = console_log.read_text(errors="replace")
+    panic = re.search(r"Kernel panic.*", text)
+    return last_lines(text[: panic.end()] if panic else text, 4)
+
+
+def _command(hardware: Hardware, job: Job, console_log: Path, status_log: Path) -> list[str]:
+    argv = [str(require_qemu())]
+    argv += ["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"]
+    argv += ["-accel", "tcg" if hardware.emulated else "kvm", "-cpu", hardware.cpu]
+    argv += ["-smp", str(hardware.cores), "-m", f"{hardware.memory_bytes // 2**20}M"]
+    argv += ["-serial", f"file:{console_log}", "-serial", "stdio", "-serial", f"file:{status_log}"]
+    argv += ["-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"]
+    if job.shared_folder:
+        argv += ["-fsdev", f"local,id=shared,path={_escaped(job.shared_folder)},security_model=none"]
+        argv += ["-device", "virtio-9p-pci,fsdev=shared,mount_tag=shared"]
+    if job.disk:
+        cache = "none" if _allows_direct_io(job.disk[0]) else "writeback"
+        argv += ["-drive", f"file={_escaped(job.disk[0])},format=raw,if=virtio,cache={cache}"]
+    return argv
+
+
+def _escaped(path: Path) -> str:
+    return str(path.resolve()).replace(",", ",,")
+
+
+def _allows_direct_io(path: Path) -> bool:
+    """Without it the host's page cache would serve the reads that the guest takes for disk I/O."""
+    try:
+        os.close(os.open(path, os.O_RDONLY | os.O_DIRECT))
+    except OSError:
+        return False
+    return True
