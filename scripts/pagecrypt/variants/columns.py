@@ -1,0 +1,81 @@
+"""Always-encrypted columns, with pagecrypt's own extension and key holder."""
+
+import functools
+from typing import Annotated, ClassVar, Literal
+
+from psycopg import sql
+from pydantic import Field
+
+from pagecrypt.columns import extension, key_holder
+from pagecrypt.columns.layout import Layout, Scope
+from pagecrypt.errors import VoidTrialError
+from pagecrypt.postgres.server import Server
+from pagecrypt.postgres.setup import ServerSetup
+from pagecrypt.units import Seconds
+from pagecrypt.variants import Feature
+
+_ENCRYPTED_COLUMN = """
+    SELECT nspname, relname, attname
+    FROM pg_attribute JOIN pg_class ON pg_class.oid = attrelid JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    WHERE relkind = 'r' AND atttypid = ANY ('{enc_int4, enc_int8, enc_text}'::regtype[]) LIMIT 1
+"""
+
+
+class Columns(Feature):
+    SHORTHAND: ClassVar[str | None] = "encrypt"
+
+    encrypt: Scope = "all-but-id"
+    key: Literal["holder", "backend"] = "holder"
+    index: Literal["btree", "accelerated"] = "btree"
+    # CPU time burnt in each crossing, to model an enclave.
+    delay: Annotated[Seconds, Field(ge=0, le=0.01)] = 0.0
+
+    def configure(self, setup: ServerSetup) -> None:
+        library = extension.staged_library(setup)
+        key_file = key_holder.ensure_key(setup)
+        setup.setup_sql.append(extension.installation_sql(library))
+        setup.settings["pagecrypt_columns.crossing_delay_ns"] = str(self._delay_nanoseconds)
+        if self.key == "holder":
+            setup.settings["pagecrypt_columns.key_holder"] = key_holder.SOCKET_NAME
+            setup.companions.append(functools.partial(key_holder.running, setup, key_file))
+        else:
+            setup.settings["pagecrypt_columns.key_file"] = str(key_file)
+        operator_class = "enc_int4_ops (accelerated = true)" if self.index == "accelerated" else ""
+        Layout(self.encrypt, "enc_int4", "enc_text", index_operator_class=operator_class).record(setup)
+        setup.facts["columns_key"] = self.key
+
+    @property
+    def _delay_nanoseconds(self) -> int:
+        return round(self.delay * 1e9)
+
+    def counters(self, server: Server) -> dict[str, float]:
+        [(crossings, crossing_seconds, cipher_seconds)] = server.execute("SELECT * FROM pagecrypt_column_counters()")
+        counters = {
+            "column_crossings": float(crossings),
+            "column_crossing_seconds": crossing_seconds,
+            "column_cipher_seconds": cipher_seconds,
+        }
+        if self.key == "holder" and server.data_dir:
+            counters["key_holder_cpu_seconds"] = key_holder.cpu_seconds(server.data_dir)
+        return counters
+
+    def verify(self, server: Server) -> None:
+        """Compare one stored value with itself, and see that this crosses exactly when it should."""
+        found = server.execute(_ENCRYPTED_COLUMN)
+        if not found:
+            raise VoidTrialError(
+                "no table has an encrypted column", hint='use a variant with `columns` for workloads of kind "sysbench"'
+            )
+        [(schema, table, column)] = found
+        comparison = sql.SQL("SELECT {0} = {0} FROM {1} WHERE {0} IS NOT NULL LIMIT 1")
+        before = self.counters(server)
+        server.execute(comparison.format(sql.Identifier(column), sql.Identifier(schema, table)))
+        crossed = self.counters(server)["column_crossings"] > before["column_crossings"]
+        if crossed != (self.key == "holder" or self._delay_nanoseconds > 0):
+            raise VoidTrialError(
+                f"a comparison {'crossed' if crossed else 'did not cross'} although the key is in the {self.key}",
+                hint="remove the study's own pagecrypt_columns settings",
+            )
+
+
+FEATURE = Columns

@@ -1,0 +1,172 @@
+"""sysbench on its table (id, k, c, pad), whose columns the variant may encrypt. The client's cipher work is timed too."""
+
+import math
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field
+
+from pagecrypt import columns, resources
+from pagecrypt.columns.layout import CODEC_NAME, KEY_NAME, Layout
+from pagecrypt.errors import HarnessError
+from pagecrypt.logs import sysbench as sysbench_log
+from pagecrypt.postgres.client import Client
+from pagecrypt.postgres.data_set import DataSet, Sizing
+from pagecrypt.postgres.server import Server
+from pagecrypt.postgres.setup import ServerSetup
+from pagecrypt.processes import describe_exit, last_lines
+from pagecrypt.store.records import Measurement
+from pagecrypt.workloads import Count, Outcome, TimedWorkload, Trial
+
+_SCRIPTS = Path(columns.__file__).with_name("lua")
+# For the plan, with every column encrypted and both indexes.
+_BYTES_PER_ROW = 500
+_ROWS_LOADED_PER_SECOND = 50_000
+_GRACE_SECONDS = 600
+_GOLDEN_FRACTION = 0.618
+
+
+class Sysbench(TimedWorkload):
+    SWEEPS: ClassVar[tuple[str, ...]] = ("mix", "threads")
+    QUICK: ClassVar[dict[str, Any]] = {"tables": 1, "rows": 2000, "threads": 2, "duration": "1s", "warmup": "0s"}
+
+    mix: Literal["point-select", "range-sum", "write-mix", "point-select-by-k", "range-sum-by-k"] = "point-select"
+    tables: Annotated[int, Field(strict=True, ge=1, le=1000)] = 1
+    # From one range's worth, up to where Lua's arithmetic on id stays exact.
+    rows: Annotated[int, Field(strict=True, ge=100, le=100_000_000)] = 100_000
+    threads: Count = 1
+    protocol: Literal["prepared", "simple"] = "prepared"
+
+    @property
+    def writes(self) -> bool:
+        return self.mix == "write-mix"
+
+    def data_set(self, sizing: Sizing) -> DataSet:
+        all_rows = self.tables * self.rows
+        name = f"sysbench {self.tables} tables of {self.rows} rows"
+        return DataSet(name, all_rows * _BYTES_PER_ROW, all_rows / _ROWS_LOADED_PER_SECOND)
+
+    def require_available(self) -> None:
+        resources.require_program("sysbench", "sysbench")
+
+    def server_settings(self) -> dict[str, str]:
+        return {"max_connections": str(max(100, self.threads + 10))}
+
+    def load(self, server: Server, sizing: Sizing, scratch: Path) -> None:
+        layout = Layout.of(server.setup)
+        tables = [f"sbtest{number}" for number in range(1, self.tables + 1)]
+        types = {"id": layout.id_type, "k": layout.integer_type, "c": layout.text_type, "pad": layout.text_type}
+        definition = ", ".join(f"{column} {type_name} NOT NULL" for column, type_name in types.items())
+        server.execute("".join(f"CREATE TABLE {table} ({definition});" for table in tables))
+        workers = min(self.tables, len(os.sched_getaffinity(0)), 32)
+        _equip(scratch, server.setup)
+        # Long enough for an emulated guest, or a distant server.
+        limit_seconds = 100 * self.data_set(sizing).estimated_load_seconds
+        self._sysbench(Client(server), scratch, ["--rand-seed=1", f"--threads={workers}", "fill"], limit_seconds)
+        with ThreadPoolExecutor(workers) as pool:
+            list(pool.map(lambda table: _index(server, table), tables))
+
+    def run(self, trial: Trial) -> Outcome:
+        _equip(trial.scratch, trial.setup)
+        if round(self.warmup):
+            self._drive(trial, self.warmup, trial.seed + 1)
+        with trial.measured():
+            output = self._drive(trial, self.duration, trial.seed)
+        result = sysbench_log.parse(output)
+        if not result.transactions:
+            raise HarnessError("sysbench finished no transaction", hint="lengthen the workload's duration")
+        measurements = [Measurement("tps", result.tps, "tps", "higher")]
+        # sysbench rounds its own average to 10 microseconds. Its threads never rest, so this is the same quantity.
+        measurements.append(Measurement("latency_average", 1000 * self.threads / result.tps, "ms", "lower"))
+        for percentile, milliseconds in result.latency_ms_by_percentile.items():
+            measurements.append(Measurement(f"latency_p{percentile:.0f}", milliseconds, "ms", "lower"))
+        series = {"tps": result.progress} if result.progress else {}
+        return Outcome(measurements, result.transactions, series=series, warnings=list(result.warnings))
+
+    def _drive(self, trial: Trial, seconds: float, seed: int) -> str:
+        arguments = [
+            f"--load={self.mix}",
+            f"--threads={self.threads}",
+            f"--time={round(seconds)}",
+            f"--report-interval={math.ceil(seconds / 120)}",
+            f"--db-ps-mode={'auto' if self.protocol == 'prepared' else 'disable'}",
+            "--rand-type=uniform",
+            # To sysbench a seed is a C int, and zero means the clock.
+            f"--rand-seed={seed % (2**31 - 1) + 1}",
+            "--thread-init-timeout=300",
+            "run",
+        ]
+        return self._sysbench(trial.client, trial.scratch, arguments, seconds)
+
+    def _sysbench(self, client: Client, folder: Path, arguments: list[str], seconds: float) -> str:
+        layout = Layout.of(client.server.setup)
+        argv = [
+            "sysbench",
+            "./loads.lua",
+            "--db-driver=pgsql",
+            # Empty, so that libpq takes them from the PG* variables.
+            *(f"--pgsql-{option}=" for option in ("host", "port", "user", "password", "db")),
+            f"--tables={self.tables}",
+            f"--rows={self.rows}",
+            f"--multiplier={_scattering_multiplier(self.rows)}",
+            f"--codec={_codec_name(client.server.setup)}",
+            f"--id-type={layout.id_type}",
+            f"--integer-type={layout.integer_type}",
+            f"--text-type={layout.text_type}",
+            *arguments,
+        ]
+        result = client.run(argv, folder=folder, timeout_seconds=seconds + _GRACE_SECONDS)
+        output = result.stdout + result.stderr
+        # A thread that fails while filling tables leaves the exit status at zero.
+        complaints = [line[:300] for line in output.splitlines() if line.startswith(("FATAL", "PANIC"))]
+        if complaints or result.returncode != 0:
+            raise HarnessError(
+                f"sysbench {describe_exit(result.returncode) if result.returncode else 'failed'}",
+                detail="\n".join(complaints[:4]) or last_lines(output),
+            )
+        return output
+
+
+def _scattering_multiplier(rows: int) -> int:
+    """Multiplying by this, modulo `rows`, is a permutation that takes neighbours far apart."""
+    return next(n for n in range(round(rows * _GOLDEN_FRACTION), rows) if math.gcd(n, rows) == 1)
+
+
+def _codec_name(setup: ServerSetup) -> str:
+    if Layout.of(setup).encrypted == "none":
+        return "plain_codec"
+    return Path(CODEC_NAME).stem if (setup.folder / CODEC_NAME).exists() else "pagecrypt_codec"
+
+
+def _equip(folder: Path, setup: ServerSetup) -> None:
+    """Put all that the client needs into its private folder, which may travel to another machine."""
+    files = list(_SCRIPTS.glob("*.lua"))
+    if Layout.of(setup).encrypted != "none":
+        files.append(resources.native_file("libpagecrypt.so"))
+        files += [path for name in (KEY_NAME, CODEC_NAME) if (path := setup.folder / name).exists()]
+    for path in files:
+        shutil.copy(path, folder)
+
+
+def _index(server: Server, table: str) -> None:
+    layout = Layout.of(server.setup)
+    on_column = f"ON {table} USING {layout.index_method} ({{}} {layout.index_operator_class})"
+    with server.connect() as connection:
+        if "columns_key" in server.setup.facts:
+            # Loading is not measured, and a sort would cross for each of its comparisons.
+            connection.execute("SET pagecrypt_columns.key_holder = ''; SET pagecrypt_columns.crossing_delay_ns = 0")
+            key_file = str(server.setup.folder / KEY_NAME)
+            connection.execute("SELECT set_config('pagecrypt_columns.key_file', %s, false)", [key_file])
+        if layout.encrypted == "all" and layout.has_special_index:
+            # A primary key accepts only the default kind of index.
+            connection.execute("CREATE UNIQUE INDEX " + on_column.format("id"))
+        else:
+            connection.execute(f"ALTER TABLE {table} ADD PRIMARY KEY (id)")
+        connection.execute("CREATE INDEX " + on_column.format("k"))
+        connection.execute(f"VACUUM (FREEZE, ANALYZE) {table}")
+
+
+WORKLOAD = Sysbench

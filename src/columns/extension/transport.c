@@ -1,0 +1,112 @@
+#include "postgres.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "miscadmin.h"
+#include "storage/fd.h"
+
+#include "../clock.h"
+#include "transport.h"
+
+/* Calls block, because a poll would add a system call to every crossing, but wake this often to
+ * look up. */
+static const struct timeval WAKE_INTERVAL = {.tv_usec = 100000};
+
+static int connection = -1;
+
+/* True from the start of an exchange to its end. If a cancelled query leaves it set, a late reply
+ * may be on its way, and must not be taken for the answer to the next request. */
+static bool out_of_step;
+
+void transport_disconnect(void) {
+    if (connection >= 0) {
+        close(connection);
+        ReleaseExternalFD();
+        connection = -1;
+    }
+}
+
+/* After a failed call: whether to try it again. If not, errno says why. */
+static bool may_retry(uint64_t deadline_nanoseconds) {
+    if (errno != EINTR && errno != EAGAIN) {
+        return false;
+    }
+    CHECK_FOR_INTERRUPTS();
+    errno = ETIMEDOUT;
+    return monotonic_nanoseconds() < deadline_nanoseconds;
+}
+
+static bool connect_to(const char *socket_path, uint64_t deadline_nanoseconds) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    if (strlcpy(address.sun_path, socket_path, sizeof address.sun_path) >=
+        sizeof address.sun_path) {
+        errno = ENAMETOOLONG;
+        return false;
+    }
+    connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (connection < 0) {
+        return false;
+    }
+    ReserveExternalFD();
+    if (setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &WAKE_INTERVAL, sizeof WAKE_INTERVAL) ||
+        setsockopt(connection, SOL_SOCKET, SO_SNDTIMEO, &WAKE_INTERVAL, sizeof WAKE_INTERVAL)) {
+        return false;
+    }
+    while (connect(connection, (const struct sockaddr *)&address, sizeof address)) {
+        if (!may_retry(deadline_nanoseconds)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool round_trip(const uint8_t *request, size_t length, struct column_reply *reply,
+                       uint64_t deadline_nanoseconds) {
+    for (size_t sent = 0; sent < length;) {
+        const ssize_t count = send(connection, request + sent, length - sent, MSG_NOSIGNAL);
+        if (count >= 0) {
+            sent += (size_t)count;
+        } else if (!may_retry(deadline_nanoseconds)) {
+            return false;
+        }
+    }
+    for (size_t received = 0; received < sizeof *reply;) {
+        const ssize_t count =
+            recv(connection, (char *)reply + received, sizeof *reply - received, 0);
+        if (count > 0) {
+            received += (size_t)count;
+        } else if (count == 0) {
+            errno = ECONNRESET;
+            return false;
+        } else if (!may_retry(deadline_nanoseconds)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void transport_exchange(const char *socket_path, int timeout_milliseconds, const uint8_t *request,
+                        size_t length, struct column_reply *reply) {
+    const uint64_t deadline_nanoseconds =
+        monotonic_nanoseconds() + (uint64_t)timeout_milliseconds * 1000000;
+    const bool reusable = connection >= 0 && !out_of_step;
+    out_of_step = true;
+    bool answered = reusable && round_trip(request, length, reply, deadline_nanoseconds);
+
+    /* Requests have no side effects, so one that met the remains of an earlier key holder can go to
+     * its successor. */
+    if (!answered && !(reusable && errno == ETIMEDOUT)) {
+        transport_disconnect();
+        answered = connect_to(socket_path, deadline_nanoseconds) &&
+                   round_trip(request, length, reply, deadline_nanoseconds);
+    }
+    if (!answered) {
+        ereport(
+            ERROR, errcode(ERRCODE_SYSTEM_ERROR), errmsg("the key holder does not answer"),
+            errdetail("Socket \"%s\": %m.", socket_path),
+            errhint("Start pagecrypt_key_holder, and let the server's user write to its socket."));
+    }
+    out_of_step = false;
+}
