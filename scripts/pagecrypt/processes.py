@@ -15,6 +15,7 @@ from pagecrypt.errors import HarnessError
 
 Argv = Sequence[str | Path]
 
+_GRACE_SECONDS = 7
 _PR_SET_PDEATHSIG = 1
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.prctl.argtypes = [ctypes.c_int] + [ctypes.c_ulong] * 4
@@ -95,12 +96,17 @@ def spawned(
         try:
             yield process
         finally:
-            if process.poll() is None and death_signal != signal.SIGKILL:
-                process.send_signal(death_signal)
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    process.wait(10)
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+            _end_group(process, death_signal)
+
+
+def _end_group(leader: "subprocess.Popen[str]", first_signal: signal.Signals) -> None:
+    try:
+        leader.send_signal(first_signal)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            leader.wait(_GRACE_SECONDS)
+    finally:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(leader.pid, signal.SIGKILL)
 
 
 def run_program(
@@ -115,7 +121,9 @@ def run_program(
     """Run a child to its end and capture its output. Takes the arguments of `spawned`."""
     name = Path(argv[0]).name
     stdin = subprocess.DEVNULL if input_text is None else subprocess.PIPE
-    with spawned(argv, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=env, **spawn_arguments) as child:
+    with spawned(
+        argv, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=env, **spawn_arguments
+    ) as child:
         try:
             output, errors = child.communicate(input_text, timeout=timeout_seconds)
         except subprocess.TimeoutExpired as error:

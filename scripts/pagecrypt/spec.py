@@ -14,15 +14,18 @@ from pagecrypt.errors import InputError
 from pagecrypt.textfile import read_text
 
 MAX_TOML_BYTES = 2**20
+_MOST_LISTED = 40
 
 Place = Sequence[str | int]
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
-    """A clause that offers the choice most like `word`, and lists them all."""
+    """A clause that offers the choice most like `word`, and lists them if they are few."""
     names = sorted(choices)
     close = difflib.get_close_matches(word.lower(), names, n=1, cutoff=0.0)
-    return f'did you mean "{close[0]}"? Valid: {", ".join(names)}' if close else "there is none to choose from"
+    if not close:
+        return "there is none to choose from"
+    return f'did you mean "{close[0]}"?' + (f" Valid: {', '.join(names)}" if len(names) <= _MOST_LISTED else "")
 
 
 def unknown_key(key: str, choices: Iterable[str]) -> PydanticCustomError:

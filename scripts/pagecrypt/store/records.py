@@ -186,11 +186,16 @@ class Options:
     flame: bool = False
     tune: bool = False
     accel: Literal["auto", "kvm", "tcg"] = "auto"
+    guest_cpu: str | None = None
+    guest_memory_bytes: int | None = None
+    guest_kernel: str | None = None
     allow_reboot: bool = False
     allow_other_servers: bool = False
     inventory: str | None = None
-    # The moment, in seconds since the epoch, by which the last block should be over.
-    deadline: float | None = None
+    # When the user last typed `run` or `resume`, in seconds since the epoch, and what they asked for then.
+    invoked: float = 0.0
+    time_budget_seconds: float | None = None
+    retry_failed: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,0 +1,5 @@
+"""`python -m pagecrypt` is `pagecrypt`."""
+
+from pagecrypt.cli import main
+
+main()

@@ -1,0 +1,61 @@
+"""The command line: gathers the commands, and turns errors and signals into messages and exit statuses."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from pagecrypt import __version__, console, plugins
+from pagecrypt.errors import HarnessError
+
+_HELP = """What security costs PostgreSQL on your hardware, and why.
+
+Example: pagecrypt run process-mitigations --quick --out runs/first
+"""
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"pagecrypt {__version__}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Options that come before the command."""
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        # A traceback with local variables could show a key or a password.
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    app.callback(help=_HELP)(_options)
+    for name in plugins.names("pagecrypt.commands"):
+        module = plugins.load("pagecrypt.commands", name)
+        for command, function in module.COMMANDS.items():
+            app.command(command, context_settings=getattr(module, "CONTEXT_SETTINGS", None))(function)
+    return app
+
+
+def main() -> None:
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands.
+            signal.signal(number, signal.default_int_handler)
+    try:
+        build_app()(prog_name="pagecrypt")
+    except HarnessError as error:
+        console.show_error(error)
+        sys.exit(error.exit_status)
+    except OSError as error:
+        subject = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
+        console.show_error(HarnessError(subject + (error.strerror or str(error))))
+        sys.exit(HarnessError.exit_status)

@@ -1,0 +1,156 @@
+"""`pagecrypt plan`, `run` and `resume`."""
+
+import enum
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from pagecrypt.errors import InputError
+
+
+class Target(enum.StrEnum):
+    here = "here"
+    guest = "guest"
+    local = "local"
+    fleet = "fleet"
+
+
+class Accelerator(enum.StrEnum):
+    auto = "auto"
+    kvm = "kvm"
+    tcg = "tcg"
+
+
+StudyArgument = Annotated[str, typer.Argument(metavar="STUDY", help="A TOML file, or the name of a shipped study.")]
+TargetOption = Annotated[
+    Target, typer.Option(help="here never reboots; guest boots QEMU; local reboots this machine; fleet uses Ansible.")
+]
+QuickOption = Annotated[bool, typer.Option("--quick", help="Shrink sizes and times to a smoke test.")]
+BudgetOption = Annotated[
+    str | None, typer.Option(metavar="DURATION", help="Stop after the last whole block that fits, as in 10h.")
+]
+WorkDirOption = Annotated[
+    Path | None,
+    typer.Option(envvar="PAGECRYPT_WORK_DIR", help="Where clusters and keys go. The default is under /var/tmp."),
+]
+GuestMemoryOption = Annotated[str | None, typer.Option(metavar="SIZE", help="The guest's RAM, as in 4GB.")]
+
+
+def parse_option(flag: str, text: str | None, parse: Callable[[object], float]) -> Any:
+    """A quantity with a unit, which must be more than zero; None if the flag was not given."""
+    try:
+        value = None if text is None else parse(text)
+    except ValueError as error:
+        raise InputError(f"{flag}: {error}") from error
+    if value == 0:
+        raise InputError(f"{flag} must be more than zero")
+    return value
+
+
+def plan(
+    study: StudyArgument,
+    target: Annotated[Target | None, typer.Option(help="As for run. By default local, if the study reboots.")] = None,
+    quick: QuickOption = False,
+    time_budget: BudgetOption = None,
+    work_dir: WorkDirOption = None,
+    guest_memory: GuestMemoryOption = None,
+) -> None:
+    """Show the trials, reboots, disk and time that a study will take.
+
+    Example: pagecrypt plan mitigations --target local --time-budget 10h
+    """
+    import dataclasses
+
+    from pagecrypt import launch, preflight
+    from pagecrypt.plan_text import describe
+    from pagecrypt.store.records import Options
+    from pagecrypt.units import parse_bytes, parse_seconds
+
+    options = Options(
+        target=(target or Target.here).value,
+        quick=quick,
+        time_budget_seconds=parse_option("--time-budget", time_budget, parse_seconds),
+        guest_memory_bytes=parse_option("--guest-memory", guest_memory, parse_bytes),
+    )
+    proposal = launch.propose(study, options, work_dir)
+    if len(proposal.study.profiles) > 1 and target is None:
+        proposal = launch.propose(study, dataclasses.replace(options, target="local"), work_dir)
+    print(describe(proposal))
+    preflight.require_disk(proposal.disk_needs)
+
+
+def run(
+    study: StudyArgument,
+    out: Annotated[Path, typer.Option(metavar="RUN", help="A new folder for the results.")],
+    target: TargetOption = Target.here,
+    quick: QuickOption = False,
+    time_budget: BudgetOption = None,
+    work_dir: WorkDirOption = None,
+    flame: Annotated[bool, typer.Option("--flame", help="Record call stacks for a differential flame graph.")] = False,
+    tune: Annotated[bool, typer.Option("--tune", help="Fix the CPU's frequency meanwhile. Needs root.")] = False,
+    accel: Annotated[
+        Accelerator, typer.Option(envvar="PAGECRYPT_ACCEL", help="How QEMU runs the guest; tcg is emulation.")
+    ] = Accelerator.auto,
+    guest_cpu: Annotated[str | None, typer.Option(metavar="MODEL", help="QEMU's CPU model for the guest.")] = None,
+    guest_memory: GuestMemoryOption = None,
+    guest_kernel: Annotated[Path | None, typer.Option(help="A kernel for the guest.")] = None,
+    allow_reboot: Annotated[bool, typer.Option("--allow-reboot", help="Really reboot real machines.")] = False,
+    allow_other_servers: Annotated[
+        bool, typer.Option("--allow-other-servers", help="Reboot even though another PostgreSQL is serving.")
+    ] = False,
+    inventory: Annotated[Path | None, typer.Option(help="Ansible's inventory, for --target fleet.")] = None,
+) -> None:
+    """Run a study, and print its report.
+
+    Example: pagecrypt run process-mitigations --quick --out runs/first
+    """
+    from pagecrypt import launch
+    from pagecrypt.store.records import Options
+    from pagecrypt.store.run import require_unused
+    from pagecrypt.units import parse_bytes, parse_seconds
+
+    require_unused(out)
+    for flag, value, needed in (
+        ("--inventory", inventory, Target.fleet),
+        ("--guest-cpu", guest_cpu, Target.guest),
+        ("--guest-memory", guest_memory, Target.guest),
+        ("--guest-kernel", guest_kernel, Target.guest),
+    ):
+        if value is not None and target != needed:
+            raise InputError(f"{flag} has no effect with --target {target}", hint=f"add --target {needed}")
+    options = Options(
+        target=target.value,
+        quick=quick,
+        flame=flame,
+        tune=tune,
+        accel=accel.value,
+        guest_cpu=guest_cpu,
+        guest_memory_bytes=parse_option("--guest-memory", guest_memory, parse_bytes),
+        guest_kernel=str(guest_kernel.absolute()) if guest_kernel else None,
+        allow_reboot=allow_reboot,
+        allow_other_servers=allow_other_servers,
+        inventory=str(inventory.absolute()) if inventory else None,
+        time_budget_seconds=parse_option("--time-budget", time_budget, parse_seconds),
+    )
+    launch.start(launch.propose(study, options, work_dir), out)
+
+
+def resume(
+    folder: Annotated[Path, typer.Argument(metavar="RUN", help="The folder that `run` made.")],
+    time_budget: BudgetOption = None,
+    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Also repeat the trials that failed.")] = False,
+) -> None:
+    """Go on with a run after a crash, Ctrl-C or a spent time budget.
+
+    Example: pagecrypt resume runs/first
+    """
+    from pagecrypt import launch
+    from pagecrypt.units import parse_seconds
+
+    budget = parse_option("--time-budget", time_budget, parse_seconds)
+    launch.resume(folder, time_budget_seconds=budget, retry_failed=retry_failed)
+
+
+COMMANDS = {"plan": plan, "run": run, "resume": resume}

@@ -1,0 +1,54 @@
+"""Keeps a run from going on with other programs or scripts than those that gave its first samples."""
+
+import contextlib
+import hashlib
+import json
+from pathlib import Path
+
+from pagecrypt.engine.setups import installation_of
+from pagecrypt.errors import InputError, UnavailableError
+from pagecrypt.store.run import Run, write_atomically
+from pagecrypt.study.model import Study
+
+INPUTS_FILE = "inputs.json"
+
+
+def fingerprint(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except FileNotFoundError:
+        return "missing"
+
+
+def _fingerprints(study: Study) -> dict[str, tuple[Path, str]]:
+    """By role rather than by path, so that a program that another has taken the place of is noticed too."""
+    files = {
+        f"{path.name} of workload {workload.name}": path
+        for workload in study.workloads
+        for path in workload.input_files()
+    }
+    for variant in (study.variant(each.name) for each in study.variants):
+        with contextlib.suppress(UnavailableError):
+            paths = [installation_of(variant).bindir / name for name in ("postgres", "pgbench")]
+            paths += [path for feature in variant.features.values() for path in feature.input_files()]
+            files |= {f"{path.name} of variant {variant.name}": path for path in paths}
+    digests = {path: fingerprint(path) for path in set(files.values())}
+    return {role: (path, digests[path]) for role, path in files.items()}
+
+
+def require_unchanged(run: Run, study: Study) -> None:
+    """Record the inputs at the first call; afterwards, refuse any that differs."""
+    path, now = run.folder / INPUTS_FILE, _fingerprints(study)
+    if not path.exists():
+        digests = {role: digest for role, (_, digest) in now.items()}
+        write_atomically(path, json.dumps({"format": 1, "sha256": digests}, indent=1).encode() + b"\n")
+        return
+    for role, recorded in json.loads(path.read_text())["sha256"].items():
+        file, digest = now.get(role, (None, "missing"))
+        if digest != recorded:
+            raise InputError(
+                f"{role} has changed since the run began, so new samples could not be compared with the old",
+                detail=f"it is now {file or 'missing'}",
+                hint="put the old one back, or start a new run; `pagecrypt report` still reads this one",
+            )

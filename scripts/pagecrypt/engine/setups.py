@@ -1,0 +1,84 @@
+"""From a study's variant to the set-up that starts its server."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+
+import psycopg
+from psycopg import sql
+
+from pagecrypt.errors import HarnessError, InputError, UnavailableError
+from pagecrypt.postgres.installation import Installation, default_installation, installation_at
+from pagecrypt.postgres.server import Server
+from pagecrypt.postgres.setup import ServerSetup
+from pagecrypt.variants import Variant
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:10]
+
+
+def for_loading(variant: Variant) -> Variant:
+    """The part of a variant that shapes its files. Variants that agree in it share their data sets."""
+    features = {name: feature for name, feature in variant.features.items() if feature.AFFECTS_STORAGE}
+    return variant.model_copy(update={"name": "", "description": "", "features": features})
+
+
+def storage_key(variant: Variant) -> str:
+    return digest(for_loading(variant).model_dump_json(exclude_defaults=True))
+
+
+def installation_of(variant: Variant) -> Installation:
+    provided = (bindir for feature in variant.features.values() if (bindir := feature.bindir()))
+    bindir = next(provided, variant.bindir)
+    try:
+        return installation_at(bindir) if bindir else default_installation()
+    except InputError as error:
+        raise UnavailableError(error.message, hint=error.hint) from error
+
+
+def needed_variables(variant: Variant) -> list[str]:
+    return [*variant.pass_environment, *(name for each in variant.setup_sql for name in _VARIABLE.findall(each))]
+
+
+def _variable(name: str) -> str:
+    if name not in os.environ:
+        raise InputError(f"the study needs the environment variable {name}", hint="set it, and run the command again")
+    return os.environ[name]
+
+
+def make_setup(variant: Variant, work_dir: Path) -> ServerSetup:
+    installation = installation_of(variant)
+    setup = ServerSetup(
+        installation,
+        work_dir / f"variant-{storage_key(variant)}",
+        settings=dict(variant.settings),
+        initdb_args=list(variant.initdb_args),
+        setup_sql=list(variant.setup_sql),
+        environment={name: _variable(name) for name in variant.pass_environment},
+        facts={"postgres": installation.description},
+    )
+    setup.account.make_folder(setup.folder)
+    for feature in variant.features.values():
+        feature.configure(setup)
+    return setup
+
+
+def run_setup_sql(server: Server) -> None:
+    """Neither a statement nor the value of a variable in it reaches an error message or our server's log."""
+    for number, statement in enumerate(server.setup.setup_sql, start=1):
+        # A connection for each, so that a statement sees the settings that the one before it changed.
+        with server.connect() as connection:
+            if server.pid:
+                connection.execute("SET log_min_messages = panic")
+            filled = _VARIABLE.sub(lambda match: sql.quote(_variable(match[1])), statement)
+            try:
+                connection.execute(filled.encode())
+            except psycopg.Error as error:
+                detail = error.diag.message_primary or "the connection was lost"
+                for name in _VARIABLE.findall(statement):
+                    detail = detail.replace(_variable(name), f"${{{name}}}")
+                raise HarnessError(f"statement {number} of setup_sql failed", detail=detail) from None

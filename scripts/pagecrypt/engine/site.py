@@ -1,0 +1,65 @@
+"""A run on the machine under test: its work folder, and each variant's set-up and data, made when first needed."""
+
+import psycopg
+
+from pagecrypt.engine import setups
+from pagecrypt.engine.storage import ClusterStorage, ExistingServerStorage, Storage
+from pagecrypt.engine.work import WorkFolder
+from pagecrypt.errors import HarnessError
+from pagecrypt.host import machine
+from pagecrypt.postgres.setup import ServerSetup
+from pagecrypt.store.records import Header
+from pagecrypt.study.model import Study
+from pagecrypt.variants import Variant
+from pagecrypt.workloads import Workload
+
+
+def data_variant(study: Study, variant: Variant, workload: Workload) -> Variant | None:
+    """The variant under which the workload's data set is loaded; None if it needs no cluster."""
+    if not workload.SERVED and workload.data_set(study.sizing(machine.memory_bytes())) is None:
+        return None
+    return plain(study, variant) if workload.PLAIN_DATA else variant
+
+
+def plain(study: Study, variant: Variant) -> Variant:
+    """The variant's binaries with the study's [server] table alone."""
+    return study.server.model_copy(update={"bindir": setups.installation_of(variant).bindir})
+
+
+class Site:
+    def __init__(self, header: Header, study: Study, memory_bytes: int | None = None) -> None:
+        self.study = study
+        self.work = WorkFolder(header, study)
+        self.work.create()
+        self.sizing = study.sizing(self.work.memory_bytes(memory_bytes or machine.memory_bytes()))
+        self._setups: dict[str, ServerSetup] = {}
+
+    def setup(self, variant: Variant) -> ServerSetup:
+        """Raises UnavailableError if the variant cannot be had in this boot."""
+        key = variant.model_dump_json()
+        if key not in self._setups:
+            self._setups[key] = setups.make_setup(variant, self.work.path)
+        return self._setups[key]
+
+    def storage(self, variant: Variant) -> Storage:
+        arguments = (setups.storage_key(variant), self.setup(setups.for_loading(variant)), self.work, self.sizing)
+        if variant.connection is None:
+            return ClusterStorage(*arguments)
+        return ExistingServerStorage(*arguments, variant.connection)
+
+    def loaded(self, variant: Variant, workload: Workload) -> Storage | None:
+        """The storage that holds the workload's data set, which is loaded now if need be."""
+        if (owner := data_variant(self.study, variant, workload)) is None:
+            return None
+        storage = self.storage(owner)
+        try:
+            storage.load(workload)
+        except psycopg.Error as error:
+            raise HarnessError(f"loading the data for {workload.name} failed", detail=str(error).strip()) from error
+        return storage
+
+    def remove(self) -> None:
+        for variant in (self.study.variant(each.name) for each in self.study.variants):
+            if variant.connection is not None and isinstance(storage := self.storage(variant), ExistingServerStorage):
+                storage.drop_all()
+        self.work.remove()

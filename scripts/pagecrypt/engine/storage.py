@@ -1,0 +1,153 @@
+"""Loads each data set once, and gives every trial a database in that same state."""
+
+import contextlib
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from pagecrypt import console
+from pagecrypt.engine.setups import digest, run_setup_sql
+from pagecrypt.engine.work import WorkFolder
+from pagecrypt.postgres import cluster, existing, page_cache
+from pagecrypt.postgres.data_set import Sizing
+from pagecrypt.postgres.server import Server
+from pagecrypt.postgres.setup import ServerSetup
+from pagecrypt.processes import run_program
+from pagecrypt.units import format_bytes, format_seconds
+from pagecrypt.workloads import Workload
+
+# Safe, since a load that is cut short is thrown away.
+_LOADING_SETTINGS = {"fsync": "off", "synchronous_commit": "off", "full_page_writes": "off"}
+
+
+@contextlib.contextmanager
+def fresh_folder(setup: ServerSetup, path: Path) -> Iterator[Path]:
+    """An empty folder of the server's account, without whatever a crash left there."""
+
+    def remove() -> None:
+        if path.exists():
+            cluster.end_servers_in(path)
+            shutil.rmtree(path)
+
+    remove()
+    try:
+        yield setup.account.make_folder(path)
+    finally:
+        remove()
+
+
+def _flush(folder: Path) -> None:
+    """Write the folder's file system out now, lest that happen during a measurement."""
+    run_program(["sync", "--file-system", folder])
+
+
+class Storage(ABC):
+    """The data sets of all variants with one storage key."""
+
+    def __init__(self, key: str, loading_setup: ServerSetup, work: WorkFolder, sizing: Sizing) -> None:
+        self._key = key
+        self._setup = loading_setup
+        self._work = work
+        self._sizing = sizing
+
+    def _name(self, workload: Workload) -> str:
+        data_set = workload.data_set(self._sizing)
+        return digest(f"{self._key} {data_set.name if data_set else ''}")
+
+    def _fill(self, server: Server, workload: Workload) -> None:
+        run_setup_sql(server)
+        if data_set := workload.data_set(self._sizing):
+            size, seconds = format_bytes(data_set.estimated_bytes), format_seconds(data_set.estimated_load_seconds)
+            console.note(f"loading {data_set.name}: about {size} and {seconds}")
+            with fresh_folder(self._setup, self._work.data / "scratch-load") as scratch:
+                workload.load(server, self._sizing, scratch)
+
+    @abstractmethod
+    def load(self, workload: Workload) -> None:
+        """Make the workload's data set, unless it is there."""
+
+    @abstractmethod
+    def serving(
+        self, setup: ServerSetup, workload: Workload, settings: Mapping[str, str], warnings: list[str]
+    ) -> contextlib.AbstractContextManager[Server]:
+        """A server with the loaded data set; with a copy of it, if the workload writes."""
+
+
+class ClusterStorage(Storage):
+    """A data set is a cleanly stopped cluster, which gets its final name only when it is whole and on disk."""
+
+    def _template(self, workload: Workload) -> Path:
+        return self._work.data / self._name(workload)
+
+    def load(self, workload: Workload) -> None:
+        if self._template(workload).exists():
+            return
+        with fresh_folder(self._setup, self._work.data / "loading") as folder:
+            cluster.initdb(self._setup, folder / "data")
+            with cluster.started(self._setup, folder / "data", _LOADING_SETTINGS) as server:
+                self._fill(server, workload)
+            _flush(folder)
+            (folder / "data").rename(self._template(workload))
+
+    @contextlib.contextmanager
+    def copy(self, workload: Workload) -> Iterator[Path]:
+        with contextlib.ExitStack() as stack:
+            data_dir = stack.enter_context(fresh_folder(self._setup, self._work.data / "trial")) / "data"
+            run_program(["cp", "--archive", "--reflink=never", self._template(workload), data_dir])
+            if self._work.wal:
+                wal_dir = stack.enter_context(fresh_folder(self._setup, self._work.wal / "trial")) / "pg_wal"
+                run_program(["mv", data_dir / "pg_wal", wal_dir])
+                (data_dir / "pg_wal").symlink_to(wal_dir)
+                _flush(wal_dir)
+            _flush(data_dir)
+            yield data_dir
+
+    @contextlib.contextmanager
+    def serving(
+        self, setup: ServerSetup, workload: Workload, settings: Mapping[str, str], warnings: list[str]
+    ) -> Iterator[Server]:
+        with contextlib.ExitStack() as stack:
+            data_dir = stack.enter_context(self.copy(workload)) if workload.writes else self._template(workload)
+            data_set = workload.data_set(self._sizing)
+            if not workload.writes and data_set and data_set.estimated_bytes < 0.8 * self._sizing.memory_bytes:
+                page_cache.load(data_dir / "base")
+            yield stack.enter_context(cluster.started(setup, data_dir, settings, discard=workload.writes))
+
+
+class ExistingServerStorage(Storage):
+    """A data set is a database whose name starts with this run's prefix. No other database is ever changed."""
+
+    def __init__(self, key: str, loading_setup: ServerSetup, work: WorkFolder, sizing: Sizing, connection: str) -> None:
+        super().__init__(key, loading_setup, work, sizing)
+        self._connection = connection
+        self._prefix = f"pagecrypt_{work.run_id}_"
+
+    def load(self, workload: Workload) -> None:
+        server = existing.reach(self._setup, self._connection)
+        name = self._prefix + self._name(workload)
+        if not existing.databases(server, name):
+            with existing.temporary_database(server, self._prefix + "loading") as database:
+                existing.apply_settings(database, self._setup.settings)
+                self._fill(database, workload)
+                existing.rename(server, self._prefix + "loading", name)
+
+    @contextlib.contextmanager
+    def serving(
+        self, setup: ServerSetup, workload: Workload, settings: Mapping[str, str], warnings: list[str]
+    ) -> Iterator[Server]:
+        server = existing.reach(setup, self._connection)
+        name = self._prefix + self._name(workload)
+        with contextlib.ExitStack() as stack:
+            database = existing.in_database(server, name)
+            if workload.writes:
+                database = stack.enter_context(existing.temporary_database(server, self._prefix + "trial", name))
+            for setting, value in existing.apply_settings(database, settings).items():
+                if value != settings[setting]:
+                    warnings.append(f"the existing server keeps its own {setting} = {value}, not {settings[setting]}")
+            yield database
+
+    def drop_all(self) -> None:
+        server = existing.reach(self._setup, self._connection)
+        for name in existing.databases(server, self._prefix):
+            existing.drop(server, name)

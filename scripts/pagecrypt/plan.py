@@ -1,0 +1,85 @@
+"""The boots and trials that a study consists of, in their seeded order, and what they will take."""
+
+import random
+from dataclasses import dataclass
+
+from pagecrypt.host.profile import Profile
+from pagecrypt.postgres.data_set import Sizing
+from pagecrypt.store.records import Combination
+from pagecrypt.study.model import Study
+from pagecrypt.workloads import Workload
+
+# Starting and stopping a server, and copying its data at a modest disk's speed.
+_TRIAL_OVERHEAD_SECONDS = 1.0
+_COPY_BYTES_PER_SECOND = 300e6
+# Counts for each transaction settle quickly, so a trial for them alone is this much of a real one.
+_COUNTING_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class PlannedTrial:
+    block: str
+    combination: Combination
+    workload: Workload
+    counting: bool = False
+
+    @property
+    def key(self) -> tuple[str, str, str, bool]:
+        return (self.block, self.combination.name, self.workload.name, self.counting)
+
+    def estimated_seconds(self, sizing: Sizing) -> float:
+        data_set = self.workload.data_set(sizing)
+        copied_bytes = data_set.estimated_bytes if data_set and self.workload.writes else 0
+        return self.workload.estimated_seconds(sizing) + _TRIAL_OVERHEAD_SECONDS + copied_bytes / _COPY_BYTES_PER_SECOND
+
+
+@dataclass(frozen=True)
+class Boot:
+    """One profile's trials of one block. Without a profile, any boot will do."""
+
+    block: str
+    profile: Profile | None
+    trials: tuple[PlannedTrial, ...]
+
+    @property
+    def profile_name(self) -> str:
+        return self.profile.name if self.profile else ""
+
+
+def boots_of_block(study: Study, number: int) -> list[Boot]:
+    """Blocks count from 1. The order depends on the seed and the block alone, so a resumed run keeps it."""
+    order = random.Random(f"{study.seed}/{number}")
+    by_profile: dict[str, list[Combination]] = {}
+    for combination in study.combinations():
+        by_profile.setdefault(combination.profile, []).append(combination)
+    groups = list(by_profile.values())
+    copy = study.baseline_copy()
+    if copy and len(groups) > 1:
+        groups.append([copy])
+    elif copy:
+        groups[0].append(copy)
+    order.shuffle(groups)
+
+    boots = []
+    for group in groups:
+        trials: list[PlannedTrial] = []
+        counts: list[PlannedTrial] = []
+        # A workload's trials stay together, so that the ones to be compared lie close in time.
+        for workload in order.sample(study.workloads, len(study.workloads)):
+            for combination in order.sample(group, len(group)):
+                if workload.variants and combination.variant not in workload.variants:
+                    continue
+                trials.append(PlannedTrial(str(number), combination, workload))
+                if study.attribution and number == 1 and workload.SERVED and combination != copy:
+                    counts.append(PlannedTrial("1", combination, workload.shortened(_COUNTING_SHARE), counting=True))
+        if trials:
+            boots.append(Boot(str(number), study.profile(group[0].profile), (*trials, *counts)))
+    return boots
+
+
+def all_boots(study: Study, blocks: int) -> list[Boot]:
+    return [boot for number in range(1, blocks + 1) for boot in boots_of_block(study, number)]
+
+
+def estimated_seconds(boots: list[Boot], sizing: Sizing, boot_seconds: float) -> float:
+    return sum(boot_seconds + sum(trial.estimated_seconds(sizing) for trial in boot.trials) for boot in boots)

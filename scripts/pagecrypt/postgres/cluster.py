@@ -1,0 +1,141 @@
+"""Creating, starting and stopping the harness's own clusters."""
+
+import contextlib
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import psutil
+
+from pagecrypt.errors import HarnessError
+from pagecrypt.postgres.server import Server
+from pagecrypt.postgres.setup import SUPERUSER, ServerSetup
+from pagecrypt.processes import describe_exit, last_lines, spawned
+
+# Crash recovery and the last checkpoint of a large cluster can take this long.
+_START_STOP_LIMIT_SECONDS = 3600
+# A socket's path holds 107 bytes, and unix_socket_directories is a list.
+_USABLE_SOCKET_DIR = re.compile(r"[\w./+-]{1,85}", re.ASCII)
+# Spelt out, so that no PG* variable of the user's can redirect or alter a connection.
+_PRIVATE_CONNECTION = {
+    "hostaddr": "",
+    "options": "",
+    "user": SUPERUSER,
+    "dbname": "postgres",
+    "sslmode": "disable",
+    "gssencmode": "disable",
+    "channel_binding": "disable",
+    "target_session_attrs": "any",
+}
+
+
+def initdb(setup: ServerSetup, data_dir: Path) -> None:
+    """Make a cluster that trusts whoever can reach its private socket, and nobody else."""
+    setup.account.make_folder(data_dir)
+    fixed = ["--username", SUPERUSER, "--auth-local=trust", "--auth-host=reject", "--no-sync"]
+    setup.run("initdb", "--encoding=UTF8", "--locale=C", *setup.initdb_args, *fixed, "--pgdata", data_dir)
+
+
+@contextlib.contextmanager
+def started(
+    setup: ServerSetup, data_dir: Path, settings: Mapping[str, str] | None = None, *, discard: bool = False
+) -> Iterator[Server]:
+    """Run a server on `data_dir`, and shut it down on leaving: cleanly, or at once if its data is to be discarded."""
+    end_servers_in(data_dir)
+    (data_dir / "postmaster.pid").unlink(missing_ok=True)
+    log_file = data_dir.with_name(data_dir.name + ".log")
+    with contextlib.ExitStack() as stack:
+        socket_dir = stack.enter_context(_socket_dir(setup, data_dir))
+        for companion in setup.companions:
+            stack.enter_context(companion(data_dir))
+        stack.callback(end_servers_in, data_dir)
+        chosen = {"listen_addresses": "", "port": "5432", **setup.settings, **(settings or {})}
+        chosen["unix_socket_directories"] = str(socket_dir)
+        argv = [setup.installation.program("postgres"), "-D", data_dir, *(f"--{k}={v}" for k, v in chosen.items())]
+        postmaster = stack.enter_context(
+            spawned(
+                argv,
+                before_exec=setup.before_exec,
+                death_signal=signal.SIGQUIT,
+                stdout=stack.enter_context(log_file.open("w")),
+                stderr=subprocess.STDOUT,
+                **setup.spawn_arguments(),
+            )
+        )
+        _await_ready(postmaster, data_dir, log_file)
+        parameters = _PRIVATE_CONNECTION | {"host": str(socket_dir), "port": chosen["port"]}
+        yield Server(setup, parameters, postmaster.pid, data_dir, log_file)
+        if not discard:
+            _shut_down(postmaster, log_file)
+
+
+@contextlib.contextmanager
+def _socket_dir(setup: ServerSetup, data_dir: Path) -> Iterator[Path]:
+    folder = data_dir.with_name(data_dir.name + ".socket")
+    if _USABLE_SOCKET_DIR.fullmatch(str(folder)):
+        shutil.rmtree(folder, ignore_errors=True)
+    else:
+        folder = Path(tempfile.mkdtemp(prefix="pagecrypt-", dir="/tmp"))
+    try:
+        yield setup.account.make_folder(folder)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def log_tail(log_file: Path) -> str:
+    """The server's last complaints. Statements are left out, since set-up SQL may hold a secret."""
+    lines = log_file.read_text(errors="replace").splitlines()
+    complaints = [line for line in lines if re.search(r"\b(FATAL|PANIC|ERROR|HINT):|was terminated by", line)]
+    return last_lines("\n".join(complaints or [line for line in lines if "STATEMENT:" not in line]), 4)
+
+
+def _await_ready(postmaster: "subprocess.Popen[str]", data_dir: Path, log_file: Path) -> None:
+    deadline = time.monotonic() + _START_STOP_LIMIT_SECONDS
+    while postmaster.poll() is None and time.monotonic() < deadline:
+        with contextlib.suppress(FileNotFoundError):
+            # The eighth line is the postmaster's status, which is what pg_ctl waits for too.
+            status = (data_dir / "postmaster.pid").read_text(errors="replace").splitlines()[7:8]
+            if status and status[0].strip() in ("ready", "standby"):
+                return
+        time.sleep(0.01)
+    raise HarnessError(
+        "PostgreSQL did not start", detail=log_tail(log_file), hint="check the settings of the study and the variant"
+    )
+
+
+def _shut_down(postmaster: "subprocess.Popen[str]", log_file: Path) -> None:
+    postmaster.send_signal(signal.SIGINT)
+    try:
+        status = postmaster.wait(_START_STOP_LIMIT_SECONDS)
+    except subprocess.TimeoutExpired as error:
+        raise HarnessError("PostgreSQL hung while shutting down", detail=log_tail(log_file)) from error
+    if status != 0:
+        raise HarnessError(f"PostgreSQL {describe_exit(status)}", detail=log_tail(log_file))
+
+
+def end_servers_in(folder: Path) -> None:
+    """End what is left of our servers whose data directories lie in `folder`, after a crash or a hang.
+
+    Each of PostgreSQL's processes leads its own session, but all of them work in the data directory.
+    """
+    folder = folder.resolve()
+    deadline = time.monotonic() + 60
+    while strays := [process for process in psutil.process_iter() if _is_server_in(process, folder)]:
+        if time.monotonic() > deadline:
+            raise HarnessError(f"PostgreSQL process {strays[0].pid} cannot be ended", hint="check the disk for errors")
+        for process in strays:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+        time.sleep(0.02)
+
+
+def _is_server_in(process: psutil.Process, folder: Path) -> bool:
+    try:
+        return Path(process.cwd()).is_relative_to(folder) and "postgres" in Path(process.exe()).name
+    except psutil.Error:
+        return False

@@ -1,0 +1,27 @@
+"""Puts one cluster's files into or out of the page cache, and leaves the rest of the machine alone."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+
+def _open_files(folder: Path) -> Iterator[int]:
+    for parent, _, names in os.walk(folder, followlinks=True):
+        for path in (Path(parent, name) for name in names):
+            if path.is_file():
+                with path.open("rb", buffering=0) as file:
+                    yield file.fileno()
+
+
+def load(folder: Path) -> None:
+    """Read the files, so that the first trial after a boot is as warm as the others."""
+    buffer = bytearray(2**20)
+    for descriptor in _open_files(folder):
+        while os.readv(descriptor, [buffer]):
+            pass
+
+
+def evict(folder: Path) -> None:
+    """Drop the files' clean pages."""
+    for descriptor in _open_files(folder):
+        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)

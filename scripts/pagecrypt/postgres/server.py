@@ -1,0 +1,53 @@
+"""A running server, and the database in it that a workload may use."""
+
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from psycopg.abc import Query
+from psycopg.rows import TupleRow
+
+from pagecrypt.postgres.setup import ServerSetup, plain_environment
+from pagecrypt.processes import run_program
+
+_VARIABLES = {
+    option.keyword.decode(): option.envvar.decode() for option in psycopg.pq.Conninfo.get_defaults() if option.envvar
+}
+
+
+@dataclass(frozen=True)
+class Server:
+    setup: ServerSetup
+    # libpq's keywords: host, port, user, dbname and, for an existing server, perhaps a password.
+    parameters: dict[str, str] = field(repr=False)
+    # The postmaster and its files. None for an existing server, which the harness does not manage.
+    pid: int | None = None
+    data_dir: Path | None = None
+    log_file: Path | None = None
+
+    def connect(self, **parameters: str) -> psycopg.Connection[TupleRow]:
+        """A connection in autocommit mode, which prepares no statement unasked."""
+        conninfo = psycopg.conninfo.make_conninfo("", **(self.parameters | parameters))
+        return psycopg.connect(conninfo, autocommit=True, prepare_threshold=None, client_encoding="UTF8")
+
+    def execute(self, statement: Query, values: Sequence[object] | None = None) -> list[TupleRow]:
+        """Run SQL on a connection of its own, and return any rows."""
+        with self.connect() as connection:
+            cursor = connection.cursor().execute(statement, values)
+            return cursor.fetchall() if cursor.description else []
+
+    def value(self, statement: Query, values: Sequence[object] | None = None) -> Any:
+        """The first column of the first row."""
+        return self.execute(statement, values)[0][0]
+
+    def client_variables(self) -> dict[str, str]:
+        """The PG* variables that point a client at the database. A password travels so, and never in arguments."""
+        return {_VARIABLES[key]: value for key, value in self.parameters.items() if value and key in _VARIABLES}
+
+    def run(self, program: str, *arguments: str | Path, **options: Any) -> "subprocess.CompletedProcess[str]":
+        """Run one of PostgreSQL's client programs on this machine. `options` are those of `run_program`."""
+        argv = [self.setup.installation.program(program), *arguments]
+        return run_program(argv, env=plain_environment() | self.client_variables(), **options)

@@ -1,0 +1,43 @@
+"""What watches a trial's measured window. One module a probe, which exports `PROBE`."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pagecrypt import plugins
+from pagecrypt.postgres.server import Server
+
+
+@dataclass
+class Readings:
+    """What the probes found. The fields are those of `TrialRecord`; what could not be read stays absent."""
+
+    counters: dict[str, float] = field(default_factory=dict)
+    series: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
+    facts: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    stacks: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Window:
+    # None for a workload that has no server. An existing server has no `pid`.
+    server: Server | None
+    scratch: Path
+    # Whether this trial is run for its counts alone, so that a probe may slow it down.
+    counting: bool
+    flame: bool
+    readings: Readings
+
+
+Probe = Callable[[Window], contextlib.AbstractContextManager[None]]
+
+
+@contextlib.contextmanager
+def watching(window: Window) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for name in plugins.names(__name__):
+            probe: Probe = plugins.load(__name__, name).PROBE
+            stack.enter_context(probe(window))
+        yield

@@ -1,0 +1,206 @@
+"""Reads a study file, and refuses whatever is wrong with it by its place in the file."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from pagecrypt import resources
+from pagecrypt.errors import InputError
+from pagecrypt.host import state
+from pagecrypt.host.profile import Profile, each_active, load_profile
+from pagecrypt.postgres.settings import shared_buffers_bytes
+from pagecrypt.spec import Place, TomlFile, lower_keys, nearest
+from pagecrypt.store.records import WorkloadLabel
+from pagecrypt.study import sweeps
+from pagecrypt.study.model import MAX_TRIALS, Study
+from pagecrypt.variants import Variant
+from pagecrypt.workloads import Workload, workload_class
+
+_QUICK_BLOCKS = 3
+_QUICK_SHARED_BUFFERS_BYTES = 128 * 2**20
+
+Observe = Callable[[], state.KernelState]
+
+
+@dataclass(frozen=True)
+class LoadedStudy:
+    study: Study
+    labels: tuple[WorkloadLabel, ...]
+    file: TomlFile
+
+
+def load_study(name_or_path: str, *, quick: bool = False, observe: Observe = state.observe) -> LoadedStudy:
+    """Load a file, or a study of studies/ by name. `observe` gives the state of the machine under test."""
+    file = TomlFile(_find(name_or_path, Path(name_or_path), "study", resources.source_root() / "studies"))
+    loaded = _Loader(file, observe).load(quick=False)
+    # Both forms are always checked, so that a mistake does not wait for the day that the other one is used.
+    small = _Loader(file, observe, loaded.study.profiles).load(quick=True)
+    return small if quick else loaded
+
+
+def _find(name: str, path: Path, what: str, shipped_dir: Path) -> Path:
+    shipped = {each.stem: each for each in shipped_dir.glob("*.toml")}
+    if path.exists() and not path.is_dir():
+        return path
+    if name in shipped:
+        return shipped[name]
+    raise InputError(f'"{name}" is neither a file nor a shipped {what}', hint=nearest(Path(name).stem, shipped))
+
+
+def _require_format(file: TomlFile) -> None:
+    if "format" not in file.table:
+        raise file.error(["format"], "this key is required", hint="start the file with format = 1")
+    if file.table["format"] != 1 or isinstance(file.table["format"], bool):
+        raise file.error(["format"], "only format 1 is known", hint="upgrade pagecrypt, or write format = 1")
+
+
+def _merged(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
+    nested = {
+        key: _merged(lower[key], value)
+        for key, value in upper.items()
+        if isinstance(value, dict) and isinstance(lower.get(key), dict)
+    }
+    return lower | upper | nested
+
+
+def _with_small_buffers(settings: dict[str, str]) -> dict[str, dict[str, str]]:
+    large = shared_buffers_bytes(settings) > _QUICK_SHARED_BUFFERS_BYTES
+    return {"settings": settings | {"shared_buffers": f"{_QUICK_SHARED_BUFFERS_BYTES >> 20}MB"} if large else settings}
+
+
+class _Loader:
+    def __init__(self, file: TomlFile, observe: Observe, known_profiles: tuple[Profile, ...] | None = None) -> None:
+        self.file = file
+        self.observe = observe
+        self.known_profiles = known_profiles
+
+    @contextlib.contextmanager
+    def at(self, *place: str | int) -> Iterator[None]:
+        try:
+            yield
+        except ValidationError as error:
+            raise self.file.invalid(error, place) from error
+        except ValueError as error:
+            raise self.file.error(place, str(error)) from error
+
+    def table(self, value: Any, *place: str | int) -> dict[str, Any]:
+        with self.at(*place):
+            if not isinstance(value, dict):
+                raise ValueError("this should be a table of keys")
+            return lower_keys(value)
+
+    def entries(self, table: dict[str, Any], key: str) -> list[Any]:
+        value = table.get(key, [])
+        if not isinstance(value, list):
+            raise self.file.error([key], "this should be a list", hint=f"start each entry with [[{key}]]")
+        return value
+
+    def load(self, *, quick: bool) -> LoadedStudy:
+        table = {"name": self.file.path.stem} | self.file.table
+        overrides = self.table(table.pop("quick", {}), "quick")
+        for place, keys in (((), table), (("quick",), overrides)):
+            for key in keys.keys() - Study.model_fields.keys():
+                raise self.file.error([*place, key], f"unknown key: {nearest(key, [*Study.model_fields, 'quick'])}")
+        _require_format(self.file)
+        if quick:
+            few_blocks = {"blocks": min(table.get("blocks", _QUICK_BLOCKS), _QUICK_BLOCKS), "precision": None}
+            table = _merged(table | few_blocks, overrides)
+        reuse_profiles = self.known_profiles is not None and "profiles" not in overrides
+        profiles = self.known_profiles if reuse_profiles else self.profiles(table)
+        server = self.variant({"name": "server"} | self.table(table.get("server", {}), "server"), "server")
+        listed = self.entries(table, "variants") or [{"name": "stock"}]
+        variants = [self.variant(entry, "variants", index) for index, entry in enumerate(listed)]
+        workloads, labels = self.workloads(table, [variant.name for variant in variants], quick=quick)
+        if quick:
+            server = server.model_copy(update=_with_small_buffers(server.settings))
+            variants = [each.model_copy(update=_with_small_buffers(each.settings)) for each in variants]
+            workloads = [each.model_copy(update=_with_small_buffers(each.settings)) for each in workloads]
+        parts = {"profiles": profiles, "server": server, "variants": variants, "workloads": workloads}
+        with self.at():
+            study = Study.model_validate(table | parts, context=self.file.context)
+        self.check_names(study)
+        self.check_size(study)
+        return LoadedStudy(study, tuple(labels), self.file)
+
+    def profiles(self, table: dict[str, Any]) -> list[Profile]:
+        if table.get("profiles") == "each-active":
+            return each_active(self.observe())
+        profiles = []
+        for index, entry in enumerate(self.entries(table, "profiles")):
+            with self.at("profiles", index):
+                if isinstance(entry, str):
+                    profiles.append(load_profile(entry, self.file.context["folder"]))
+                else:
+                    profiles.append(Profile.model_validate(entry, context=self.file.context))
+        return profiles
+
+    def variant(self, entry: Any, *place: str | int) -> Variant:
+        table = self.table(entry, *place)
+        if (name := table.pop("use", None)) is not None:
+            shipped_dir = resources.source_root() / "studies" / "variants"
+            used = TomlFile(_find(str(name), self.file.context["folder"] / str(name), "variant", shipped_dir))
+            _require_format(used)
+            table = _merged({"name": used.path.stem} | used.table, table)
+            del table["format"]
+        with self.at(*place):
+            return Variant.model_validate(table, context=self.file.context)
+
+    def workloads(
+        self, study: dict[str, Any], variant_names: list[str], *, quick: bool
+    ) -> tuple[list[Workload], list[WorkloadLabel]]:
+        workloads, labels = [], []
+        for index, entry in enumerate(self.entries(study, "workloads")):
+            table = self.table(entry, "workloads", index)
+            if table.get("quick") is False:
+                if quick:
+                    continue
+                del table["quick"]
+            with self.at("workloads", index, "kind"):
+                kind = workload_class(table.get("kind", ""))
+            with self.at("workloads", index):
+                for point, label in sweeps.points(sweeps.shrunk(table, kind) if quick else table, kind):
+                    workloads.append(kind.model_validate(point, context=self.file.context))
+                    labels.append(label)
+            for name in workloads[-1].variants:
+                self.require_among(name, variant_names, ["workloads", index, "variants"])
+        if not workloads:
+            raise self.file.error(["workloads"], "a study needs a workload", hint='add [[workloads]] kind = "pgbench"')
+        return workloads, labels
+
+    def require_among(self, name: str, names: list[str], place: Place) -> None:
+        if name not in names:
+            raise self.file.error(place, f'there is no "{name}": {nearest(name, names)}')
+
+    def check_names(self, study: Study) -> None:
+        names = [combination.name for combination in study.combinations()]
+        if study.baseline is not None:
+            self.require_among(study.baseline, names, ["baseline"])
+        for key, entries in (("pairs", study.pairs), ("interactions", study.interactions)):
+            for index, entry in enumerate(entries):
+                for role, name in entry.model_dump().items():
+                    self.require_among(name, names, [key, index, role])
+        named = {
+            "profiles": [profile.name for profile in study.profiles],
+            "variants": [combination.name for combination in study.design(()).combinations],
+            "workloads": [workload.name for workload in study.workloads],
+        }
+        for key, each in named.items():
+            if twice := [name for name, count in Counter(each).items() if count > 1]:
+                raise self.file.error([key], f'the name "{twice[0]}" is used twice', hint="give each its own `name`")
+        for index, variant in enumerate(study.variants):
+            for key in study.variant(variant.name).unfit_keys():
+                problem = "this needs a server that the harness starts"
+                raise self.file.error(["variants", index, key], problem, hint="remove it, or remove `connection`")
+
+    def check_size(self, study: Study) -> None:
+        blocks = max(study.blocks, study.max_blocks) if study.precision else study.blocks
+        if (trials := blocks * len(study.design(()).combinations) * len(study.workloads)) > MAX_TRIALS:
+            problem = f"the study has {trials} trials, and the limit is {MAX_TRIALS}"
+            raise self.file.error(["blocks"], problem, hint="use fewer blocks, or split the study")
+        if study.precision and study.blocks < 2:
+            raise self.file.error(["blocks"], "a pilot for `precision` needs at least 2 blocks")

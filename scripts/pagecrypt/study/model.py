@@ -1,0 +1,112 @@
+"""A resolved study: sweeps expanded, profiles and shipped variants read in, --quick applied."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, SerializeAsAny
+
+from pagecrypt.host.profile import Profile
+from pagecrypt.postgres.data_set import Sizing
+from pagecrypt.postgres.settings import shared_buffers_bytes
+from pagecrypt.spec import Name, Spec, UserPath
+from pagecrypt.store.records import Combination, Design, Interaction, WorkloadLabel
+from pagecrypt.units import Fraction
+from pagecrypt.variants import Variant
+from pagecrypt.variants.cpus import CpuList
+from pagecrypt.variants.memory_limit import MemoryLimit
+from pagecrypt.workloads import Workload, workload_class
+
+MAX_BLOCKS = 1000
+MAX_TRIALS = 100_000
+COPY_SUFFIX = "-copy"
+
+Blocks = Annotated[int, Field(strict=True, ge=1, le=MAX_BLOCKS)]
+Share = Annotated[Fraction, Field(gt=0, lt=1)]
+
+
+def _as_workload(table: Any) -> Any:
+    return workload_class(table["kind"]).model_validate(table) if isinstance(table, dict) else table
+
+
+class PairSpec(Spec):
+    variant: str
+    baseline: str
+
+
+class InteractionSpec(Spec):
+    neither: str
+    first: str
+    second: str
+    both: str
+
+
+class Study(Spec):
+    format: Literal[1]
+    name: Name
+    description: str = ""
+    published: str = ""
+    blocks: Blocks = 6
+    # With a precision, `blocks` is the pilot, after which the run is sized once, up to `max_blocks`.
+    precision: Share | None = None
+    max_blocks: Blocks = 30
+    seed: Annotated[int, Field(strict=True)] = 1
+    margin: Share = 0.02
+    baseline: str | None = None
+    pairs: tuple[PairSpec, ...] = ()
+    interactions: tuple[InteractionSpec, ...] = ()
+    noise_floor: bool = True
+    attribution: bool = True
+    data_dir: UserPath | None = None
+    wal_dir: UserPath | None = None
+    client_cpus: CpuList = ()
+    server: Variant
+    profiles: tuple[Profile, ...] = ()
+    variants: Annotated[tuple[Variant, ...], Field(min_length=1)]
+    workloads: tuple[Annotated[SerializeAsAny[Workload], BeforeValidator(_as_workload)], ...]
+
+    def variant(self, name: str) -> Variant:
+        """A variant, complete with what it inherits from [server]."""
+        return next(variant for variant in self.variants if variant.name == name).over(self.server)
+
+    def profile(self, name: str) -> Profile | None:
+        """None for the empty name, which a study without profiles uses."""
+        return next((profile for profile in self.profiles if profile.name == name), None)
+
+    def combinations(self) -> list[Combination]:
+        """Each profile with each variant, named by what tells it from the others."""
+        combinations = []
+        for profile in [each.name for each in self.profiles] or [""]:
+            for variant in (each.name for each in self.variants):
+                if len(self.profiles) > 1:
+                    name = f"{profile}+{variant}" if len(self.variants) > 1 else profile
+                else:
+                    name = variant
+                combinations.append(Combination(name=name, profile=profile, variant=variant))
+        return combinations
+
+    def baseline_combination(self) -> Combination:
+        return next(each for each in self.combinations() if self.baseline in (None, each.name))
+
+    def baseline_copy(self) -> Combination | None:
+        """The baseline once more. Where profiles are compared it has a boot of its own, since boots vary too."""
+        if not self.noise_floor:
+            return None
+        baseline = self.baseline_combination()
+        return Combination(name=baseline.name + COPY_SUFFIX, profile=baseline.profile, variant=baseline.variant)
+
+    def design(self, labels: tuple[WorkloadLabel, ...]) -> Design:
+        copy = self.baseline_copy()
+        return Design(
+            baseline=self.baseline_combination().name,
+            combinations=(*self.combinations(), *([copy] if copy else [])),
+            baseline_copy=copy.name if copy else None,
+            pairs=tuple((pair.variant, pair.baseline) for pair in self.pairs),
+            interactions=tuple(Interaction(**each.model_dump()) for each in self.interactions),
+            workloads=labels,
+            margin=self.margin,
+        )
+
+    def sizing(self, machine_memory_bytes: int) -> Sizing:
+        """Sizes follow [server] alone, so that variants and swept settings all see the same data."""
+        limit = self.server.features.get("memory_limit")
+        memory_bytes = min(limit.size, machine_memory_bytes) if isinstance(limit, MemoryLimit) else machine_memory_bytes
+        return Sizing(shared_buffers_bytes(self.server.settings), memory_bytes)

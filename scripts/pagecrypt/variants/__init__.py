@@ -1,0 +1,130 @@
+"""What changes within a boot. Each module here adds one study key, named as its file, and exports `FEATURE`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from types import GenericAlias
+from typing import Annotated, Any, ClassVar
+
+import psycopg
+from pydantic import AfterValidator, Field, SerializeAsAny, TypeAdapter, model_validator
+
+from pagecrypt import plugins
+from pagecrypt.postgres.client import Client
+from pagecrypt.postgres.server import Server
+from pagecrypt.postgres.settings import Settings
+from pagecrypt.postgres.setup import ServerSetup
+from pagecrypt.spec import Name, Spec, UserPath, lower_keys, unknown_key
+
+
+class Feature(Spec):
+    """One thing that a variant does to its server. Every hook is optional."""
+
+    # Whether data loaded with this feature differs from data loaded without.
+    AFFECTS_STORAGE: ClassVar[bool] = True
+    # Whether it can apply to a server that the harness did not start.
+    FITS_EXISTING_SERVER: ClassVar[bool] = False
+    # The field that a bare value stands for, as in `memory_limit = "1GB"`.
+    SHORTHAND: ClassVar[str | None] = None
+
+    def bindir(self) -> Path | None:
+        """The PostgreSQL programs that this feature provides, made if need be."""
+        return None
+
+    def input_files(self) -> list[Path]:
+        """Programs and libraries that the feature measures. A run does not resume if they have changed."""
+        return []
+
+    def configure(self, setup: ServerSetup) -> None:
+        """Amend the set-up, or raise UnavailableError. Called anew in each boot, with `setup.folder` as it was left."""
+
+    def client(self, server: Server) -> Client | None:
+        """Where load generators run, if not on this machine."""
+        return None
+
+    def counters(self, server: Server) -> dict[str, float]:
+        """Running totals. A trial records how much each grew over its measured window."""
+        return {}
+
+    def warnings(self, counters: Mapping[str, float], window_seconds: float) -> list[str]:
+        """Doubts about a trial, given all of its counters."""
+        return []
+
+    def verify(self, server: Server) -> None:
+        """After the load, raise VoidTrialError unless the feature is really in force."""
+
+
+def _check_connection(text: str) -> str:
+    try:
+        parameters = psycopg.conninfo.conninfo_to_dict(text)
+    except psycopg.Error:
+        # libpq's message would quote the text, which may hold a password.
+        raise ValueError('this is no connection string: write it like "host=db1 user=bench"') from None
+    if any("password" in keyword or "secret" in keyword for keyword in parameters):
+        raise ValueError("a study is copied into its run, so it may hold no password: use PGPASSWORD or ~/.pgpass")
+    return text
+
+
+class Variant(Spec):
+    name: Name
+    description: str = ""
+    bindir: UserPath | None = None
+    initdb_args: tuple[str, ...] = ()
+    settings: Settings = Field(default_factory=dict)
+    # `${NAME}` stands for an environment variable, quoted as an SQL string, so that no secret need be written here.
+    setup_sql: tuple[str, ...] = ()
+    # Names of variables that the server inherits although they start with PG.
+    pass_environment: tuple[str, ...] = ()
+    # An existing server. An empty string leaves everything to the PG* variables.
+    connection: Annotated[str, AfterValidator(_check_connection)] | None = None
+    # Written from a manual and never run by this project, which the report then says.
+    untested: bool = False
+    # Each stands in the variant's own table, under its module's name.
+    features: dict[str, SerializeAsAny[Feature]] = Field(default_factory=dict)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _gather_features(cls, table: Any, handler: Any, info: Any) -> Any:
+        if not isinstance(table, dict):
+            return handler(table)
+        table = lower_keys(table)
+        stored = table.pop("features", {})
+        table |= stored if isinstance(stored, dict) else {"features": stored}
+        names = plugins.names(__name__)
+        for key in table:
+            if key not in (valid := {*cls.model_fields, *names} - {"features"}):
+                raise unknown_key(key, valid)
+        features = {name: _feature(name, table.pop(name), info.context) for name in names if name in table}
+        return handler(table | {"features": features})
+
+    def unfit_keys(self) -> list[str]:
+        """The keys that cannot apply, because the server is an existing one."""
+        if self.connection is None:
+            return []
+        unfit = [name for name, feature in self.features.items() if not feature.FITS_EXISTING_SERVER]
+        return unfit + (["initdb_args"] if self.initdb_args else [])
+
+    def over(self, shared: "Variant") -> "Variant":
+        """This variant on top of the study's [server] table, of which an existing server takes only what it can."""
+        existing = self.connection is not None or shared.connection is not None
+        fitting = {key: each for key, each in shared.features.items() if each.FITS_EXISTING_SERVER or not existing}
+        inherited = {
+            "bindir": self.bindir or shared.bindir,
+            "connection": shared.connection if self.connection is None else self.connection,
+            "features": fitting | self.features,
+            "setup_sql": shared.setup_sql + self.setup_sql,
+            "pass_environment": shared.pass_environment + self.pass_environment,
+            "settings": shared.settings | self.settings,
+            "initdb_args": (() if existing else shared.initdb_args) + self.initdb_args,
+        }
+        return self.model_copy(update=inherited)
+
+
+def _feature(name: str, value: Any, context: Any) -> Feature:
+    kind: type[Feature] = plugins.load(__name__, name).FEATURE
+    if kind.SHORTHAND and not isinstance(value, dict | Feature):
+        value = {kind.SHORTHAND: value}
+    # Validated inside a mapping, so that an error's place starts with the feature's key.
+    features: dict[str, Feature] = TypeAdapter(GenericAlias(dict, (str, kind))).validate_python(
+        {name: value}, context=context
+    )
+    return features[name]

@@ -1,0 +1,55 @@
+"""`cpus = "0-3"` keeps the server on those CPUs. The pinning ends with the server, so there is nothing to undo."""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import psutil
+from pydantic import BeforeValidator, Field
+
+from pagecrypt.errors import UnavailableError, VoidTrialError
+from pagecrypt.postgres.server import Server
+from pagecrypt.postgres.setup import ServerSetup
+from pagecrypt.variants import Feature
+
+
+def _expand(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    cpus: list[int] = []
+    for part in value.split(","):
+        if not (span := re.fullmatch(r"\s*(\d{1,4})(?:-(\d{1,4}))?\s*", part)) or int(span[2] or span[1]) < int(
+            span[1]
+        ):
+            raise ValueError(f'{value!r} is no list of CPUs: write it like "0-3,8"')
+        cpus += range(int(span[1]), int(span[2] or span[1]) + 1)
+    return cpus
+
+
+CpuList = Annotated[tuple[Annotated[int, Field(ge=0)], ...], BeforeValidator(_expand)]
+
+
+def require_cpus(cpus: Sequence[int]) -> None:
+    usable = os.sched_getaffinity(0)
+    if missing := set(cpus) - usable:
+        raise UnavailableError(f"there is no CPU {min(missing)} to pin to", hint=f"choose among {sorted(usable)}")
+
+
+class Cpus(Feature):
+    AFFECTS_STORAGE = False
+    SHORTHAND = "numbers"
+
+    numbers: Annotated[CpuList, Field(min_length=1)]
+
+    def configure(self, setup: ServerSetup) -> None:
+        require_cpus(self.numbers)
+        setup.before_exec.append(lambda: os.sched_setaffinity(0, self.numbers))
+        setup.facts["server_cpus"] = ",".join(map(str, self.numbers))
+
+    def verify(self, server: Server) -> None:
+        if (observed := set(psutil.Process(server.pid).cpu_affinity())) != set(self.numbers):
+            raise VoidTrialError(f"the server ran on CPUs {sorted(observed)}, not {list(self.numbers)}")
+
+
+FEATURE = Cpus

@@ -1,0 +1,156 @@
+"""One module a load. Its file name is the study's `kind`, with hyphens for underscores, and it exports `WORKLOAD`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import Field
+
+from pagecrypt import plugins
+from pagecrypt.errors import HarnessError
+from pagecrypt.postgres.client import Client
+from pagecrypt.postgres.data_set import DataSet, Sizing
+from pagecrypt.postgres.server import Server
+from pagecrypt.postgres.settings import Settings
+from pagecrypt.postgres.setup import ServerSetup
+from pagecrypt.spec import Name, Spec, nearest
+from pagecrypt.store.records import Check, Measurement
+from pagecrypt.units import Seconds
+from pagecrypt.variants import Variant
+
+Count = Annotated[int, Field(strict=True, ge=1, le=1_000_000)]
+
+_DAY_SECONDS = 86400
+# A time budget shortens no trial below this.
+_SHORTEST_SCALED_SECONDS = 10.0
+
+
+@dataclass
+class Outcome:
+    """What a workload found. The fields are those of `TrialRecord`."""
+
+    measurements: list[Measurement]
+    transactions: float | None = None
+    counters: dict[str, float] = field(default_factory=dict)
+    series: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
+    facts: dict[str, str] = field(default_factory=dict)
+    checks: list[Check] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    """What a workload is given to run with."""
+
+    variant: Variant
+    setup: ServerSetup
+    # The same binaries, and the study's [server] table, with nothing of the variant's.
+    plain_setup: ServerSetup
+    # The loaded cluster; for a workload without SERVED, a stopped copy of its own. None if there is no such thing.
+    data_dir: Path | None
+    # Empty, on the data disk, and owned by the server's account.
+    scratch: Path
+    sizing: Sizing
+    # The same for all trials of a block.
+    seed: int
+    # Enter this once, around the part that is timed: probes and counters cover just that.
+    measured: Callable[[], AbstractContextManager[None]]
+    # Proves that the variant is in force on a server. Called for a workload with SERVED; others call it themselves.
+    verify: Callable[[Server], None]
+    served_by: Client | None
+
+    @property
+    def client(self) -> Client:
+        if self.served_by is None:
+            raise HarnessError("this workload asked for no server")
+        return self.served_by
+
+    @property
+    def server(self) -> Server:
+        return self.client.server
+
+
+class Workload(Spec, ABC):
+    """One point of a sweep: its study keys, and how to load and run it."""
+
+    # Keys that may be given as a list, to run the workload once for each value.
+    SWEEPS: ClassVar[tuple[str, ...]] = ()
+    # Study keys that --quick replaces. None removes a key.
+    QUICK: ClassVar[dict[str, Any]] = {}
+    # Whether the harness starts a server for the trial, and whether the data set is made without the variant.
+    SERVED: ClassVar[bool] = True
+    PLAIN_DATA: ClassVar[bool] = False
+
+    kind: str
+    name: Name
+    settings: Settings = Field(default_factory=dict)
+    # Runs under these variants only. Empty means all.
+    variants: tuple[str, ...] = ()
+    # A trial that takes longer has hung.
+    timeout: Annotated[Seconds, Field(ge=1, le=30 * _DAY_SECONDS)] | None = None
+
+    @property
+    def writes(self) -> bool:
+        """Whether each trial needs a fresh copy of the data set."""
+        return True
+
+    @abstractmethod
+    def data_set(self, sizing: Sizing) -> DataSet | None:
+        """What `load` makes. None for an empty cluster or, without SERVED, for none."""
+
+    def load(self, server: Server, sizing: Sizing, scratch: Path) -> None:
+        """Fill an empty database. Called once for each data set and kind of storage."""
+
+    @abstractmethod
+    def estimated_seconds(self, sizing: Sizing) -> float:
+        """How long `run` takes, for the plan."""
+
+    def scratch_bytes(self, sizing: Sizing) -> int:
+        """Disk space that `load` or `run` needs beyond the data set, its copy and WAL."""
+        return 0
+
+    def input_files(self) -> list[Path]:
+        """The user's files that define the load. A run does not resume if they have changed."""
+        return []
+
+    def require_available(self) -> None:
+        """Raise UnavailableError if this machine lacks something that the workload needs."""
+
+    def server_settings(self) -> dict[str, str]:
+        """Settings that the workload needs, such as max_connections. The study's own take precedence."""
+        return {}
+
+    def shortened(self, factor: float) -> Self:
+        """The same load in `factor` of the time, as far as it can be."""
+        return self
+
+    @abstractmethod
+    def run(self, trial: Trial) -> Outcome:
+        """Warm up and measure. Raise HarnessError, or let psycopg's errors pass, if the result is no sample."""
+
+
+class TimedWorkload(Workload, ABC):
+    """A load that runs for a set time."""
+
+    duration: Annotated[Seconds, Field(ge=1, le=7 * _DAY_SECONDS)] = 60.0
+    warmup: Annotated[Seconds, Field(ge=0, le=_DAY_SECONDS)] = 10.0
+
+    def estimated_seconds(self, sizing: Sizing) -> float:
+        return self.warmup + self.duration
+
+    def shortened(self, factor: float) -> Self:
+        factor = min(1.0, max(factor, _SHORTEST_SCALED_SECONDS / self.duration))
+        return self.model_copy(
+            update={"duration": float(round(self.duration * factor)), "warmup": float(round(self.warmup * factor))}
+        )
+
+
+def workload_class(kind: object) -> type[Workload]:
+    kinds = [name.replace("_", "-") for name in plugins.names(__name__)]
+    if str(kind).lower() not in kinds:
+        raise ValueError(f"{kind!r} is no kind of workload: {nearest(str(kind), kinds)}")
+    found: type[Workload] = plugins.load(__name__, str(kind).lower().replace("-", "_")).WORKLOAD
+    return found

@@ -1,0 +1,52 @@
+"""pgbench's built-in loads: select-only (-S), simple-update (-N) and TPC-B-like."""
+
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from pagecrypt.postgres.data_set import DataSet, Size, Sizing
+from pagecrypt.postgres.server import Server
+from pagecrypt.workloads import Count, Outcome, Trial
+from pagecrypt.workloads._pgbench import PgbenchLoad
+
+# 100,000 accounts with their index.
+BYTES_PER_SCALE = 15 * 2**20
+_LOAD_SECONDS_PER_SCALE = 0.15
+
+
+def pgbench_data_set(scale: int) -> DataSet:
+    return DataSet(f"pgbench scale {scale}", scale * BYTES_PER_SCALE, 1 + scale * _LOAD_SECONDS_PER_SCALE)
+
+
+def load_pgbench_tables(server: Server, scale: int) -> None:
+    server.run("pgbench", "--initialize", "--quiet", f"--scale={scale}")
+
+
+class Pgbench(PgbenchLoad):
+    SWEEPS: ClassVar[tuple[str, ...]] = ("mode", "size", "scale", *PgbenchLoad.SWEEPS)
+    QUICK: ClassVar[dict[str, Any]] = PgbenchLoad.QUICK | {"size": "15MB", "scale": None}
+
+    mode: Literal["select-only", "simple-update", "tpcb-like"] = "select-only"
+    size: Size = "fits-shared-buffers"
+    # Takes precedence over `size`.
+    scale: Count | None = None
+
+    @property
+    def writes(self) -> bool:
+        return self.mode != "select-only"
+
+    def _scale(self, sizing: Sizing) -> int:
+        return self.scale or max(1, round(sizing.bytes_of(self.size) / BYTES_PER_SCALE))
+
+    def data_set(self, sizing: Sizing) -> DataSet:
+        return pgbench_data_set(self._scale(sizing))
+
+    def load(self, server: Server, sizing: Sizing, scratch: Path) -> None:
+        load_pgbench_tables(server, self._scale(sizing))
+
+    def run(self, trial: Trial) -> Outcome:
+        outcome = self.drive(trial, [f"--builtin={self.mode}"]).outcome
+        outcome.facts["scale"] = str(self._scale(trial.sizing))
+        return outcome
+
+
+WORKLOAD = Pgbench
