@@ -1,0 +1,125 @@
+"""Ratios with intervals and verdicts: between two variants, and between two costs that may compound."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from pagecrypt.analysis.intervals import ALPHA, Estimate, Verdict, holm, verdict
+from pagecrypt.analysis.replicates import Contrast, Term, contrast
+from pagecrypt.analysis.samples import Metric, SampleTable, Series
+from pagecrypt.analysis.sizing import blocks_for_fresh_run
+from pagecrypt.store.records import Interaction
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Comparison:
+    host: str
+    workload: str
+    variant: str
+    baseline: str
+    metric: Metric
+    # The first term is the variant's and the second the baseline's.
+    contrast: Contrast
+    # Whether the ratio differs from 1, after Holm's correction where that applies.
+    significant: bool
+    verdict: Verdict
+
+    @property
+    def ratio(self) -> Estimate:
+        return self.contrast.estimate
+
+    @property
+    def values(self) -> tuple[float, float]:
+        """The geometric means of the variant and of the baseline."""
+        return math.exp(self.contrast.log_means[0]), math.exp(self.contrast.log_means[1])
+
+    @property
+    def slowdown(self) -> float:
+        """The share of throughput that is lost, or of time that is added. A gain is negative."""
+        return 1 - self.ratio.value if self.metric.better == "higher" else self.ratio.value - 1
+
+    def blocks_needed(self, precision: float) -> int | None:
+        """For an inconclusive verdict, the size of a fresh run. One replicate does not tell."""
+        if self.verdict != "inconclusive" or self.ratio.block_deviation is None:
+            return None
+        return blocks_for_fresh_run(self.ratio.block_deviation, precision)
+
+
+def compare(
+    host: str,
+    workload: str,
+    pair: tuple[str, str],
+    sides: tuple[Mapping[Metric, Series], Mapping[Metric, Series]],
+    margin: float,
+) -> Iterator[Comparison]:
+    """Compare every metric that both sides have. `pair` and `sides` give the variant first, then its baseline."""
+    ours, theirs = sides
+    contrasts = {
+        metric: contrast([(1, series.samples), (-1, theirs[metric].samples)])
+        for metric, series in ours.items()
+        if metric in theirs
+    }
+    queries = [metric for metric in contrasts if metric.is_query]
+    corrected = dict(zip(queries, holm([contrasts[query].estimate.p_value for query in queries]), strict=True))
+    for metric, result in contrasts.items():
+        significant = corrected.get(metric, result.estimate.p_value < ALPHA)
+        emulated = ours[metric].emulated or theirs[metric].emulated
+        yield Comparison(
+            host=host,
+            workload=workload,
+            variant=pair[0],
+            baseline=pair[1],
+            metric=metric,
+            contrast=result,
+            significant=significant,
+            verdict=verdict(result.estimate, metric.better, margin, significant=significant, emulated=emulated),
+        )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Compounding:
+    """The speed with both costs, over the speed that their two separate ratios predict. Below 1, they compound."""
+
+    host: str
+    workload: str
+    interaction: Interaction
+    speed: Estimate
+    verdict: Verdict
+
+
+def compounding(table: SampleTable, interaction: Interaction, margin: float) -> Iterator[Compounding]:
+    """Test an interaction on the headline metric of each workload that has all four of its corners."""
+    weights = ((1, interaction.both), (-1, interaction.first), (-1, interaction.second), (1, interaction.neither))
+    for (host, workload), variants in table.series.items():
+        metric = table.headline(workload)
+        if all(metric in variants.get(name, ()) for _, name in weights):
+            corners = [(_sign(metric) * weight, variants[name][metric]) for weight, name in weights]
+            speed, judged = _judge_speed(corners, margin, needs_pairing=False)
+            yield Compounding(host=host, workload=workload, interaction=interaction, speed=speed, verdict=judged)
+
+
+def overall_speed(table: SampleTable, headlines: Sequence[Comparison], margin: float) -> tuple[Estimate, Verdict]:
+    """The geometric mean of one variant's relative speed over several workloads."""
+    sides = [
+        (sign * _sign(each.metric) / len(headlines), table.series[each.host, each.workload][name][each.metric])
+        for each in headlines
+        for sign, name in ((1, each.variant), (-1, each.baseline))
+    ]
+    # The workloads of one boot move together, which only an interval within blocks allows for.
+    return _judge_speed(sides, margin, needs_pairing=len(headlines) > 1)
+
+
+def _sign(metric: Metric) -> float:
+    return 1 if metric.better == "higher" else -1
+
+
+def _judge_speed(
+    weighted: Sequence[tuple[float, Series]], margin: float, *, needs_pairing: bool
+) -> tuple[Estimate, Verdict]:
+    terms: list[Term] = [(weight, series.samples) for weight, series in weighted]
+    result = contrast(terms)
+    speed = result.estimate
+    if needs_pairing and not result.paired:
+        speed = Estimate(speed.log_mean, speed.n)
+    emulated = any(series.emulated for _, series in weighted)
+    return speed, verdict(speed, "higher", margin, significant=speed.p_value < ALPHA, emulated=emulated)

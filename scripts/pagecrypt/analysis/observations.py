@@ -1,0 +1,89 @@
+"""A run's records, sorted by kind in one pass."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from pagecrypt.analysis.samples import SampleTable, is_usable
+from pagecrypt.store.records import (
+    BootRecord,
+    CostRecord,
+    NoteRecord,
+    Record,
+    SizeRecord,
+    TrialRecord,
+    UnavailableRecord,
+)
+
+
+class Cell(NamedTuple):
+    """What a block holds one trial of."""
+
+    host: str
+    workload: str
+    variant: str
+
+
+class Observations:
+    def __init__(self, records: Iterable[Record]) -> None:
+        self.samples = SampleTable()
+        self.trial_counts: Counter[str] = Counter()
+        # The good trials that hold more than samples. A large import has none, and so stays small.
+        self.details: defaultdict[Cell, list[TrialRecord]] = defaultdict(list)
+        # Failed and void trials, each with whether a later trial took its place.
+        self.failures: list[tuple[TrialRecord, bool]] = []
+        self.boots: list[BootRecord] = []
+        self.costs: defaultdict[tuple[str, str], list[CostRecord]] = defaultdict(list)
+        self.unavailable: list[UnavailableRecord] = []
+        self.sizes: list[SizeRecord] = []
+        self.notes: list[NoteRecord] = []
+        self._awaiting_repeat: dict[tuple[str, ...], list[int]] = {}
+        for record in records:
+            match record:
+                case TrialRecord():
+                    self._add_trial(record)
+                case BootRecord():
+                    self.boots.append(record)
+                case CostRecord():
+                    self.costs[record.host, record.variant].append(record)
+                case UnavailableRecord():
+                    self.unavailable.append(record)
+                case SizeRecord():
+                    self.sizes.append(record)
+                case NoteRecord():
+                    self.notes.append(record)
+
+    def _add_trial(self, trial: TrialRecord) -> None:
+        key = (trial.host, trial.block, trial.variant, trial.workload, trial.role)
+        self.trial_counts[trial.host] += trial.is_sample
+        if trial.status != "ok":
+            if trial.block:
+                self._awaiting_repeat.setdefault(key, []).append(len(self.failures))
+            self.failures.append((trial, False))
+            return
+        for position in self._awaiting_repeat.pop(key, ()):
+            self.failures[position] = self.failures[position][0], True
+        self.samples.add(trial)
+        if trial.counters or trial.series or trial.facts or trial.checks or trial.warnings or trial.stacks:
+            self.details[Cell(trial.host, trial.workload, trial.variant)].append(trial)
+        for measurement in trial.measurements:
+            if trial.is_sample and not is_usable(measurement):
+                where = f"{measurement.metric} of {trial.workload} under {trial.variant}"
+                self.notes.append(
+                    NoteRecord(host=trial.host, text=f"{where} was {measurement.value:g}, which is no sample.")
+                )
+
+    def hosts(self) -> list[str]:
+        """Every host that left a record. A note or a verdict on availability with no host is for all of them."""
+        named = [*self.trial_counts, *(boot.host for boot in self.boots)]
+        named += [each.name if each.scope == "host" else each.host for each in self.unavailable if each.host]
+        named += [each.name for each in self.unavailable if each.scope == "host"]
+        return list(dict.fromkeys(named)) or [""]
+
+    def good_boots(self) -> dict[tuple[str, str], list[BootRecord]]:
+        """By (host, profile)."""
+        boots: dict[tuple[str, str], list[BootRecord]] = {}
+        for boot in self.boots:
+            if not boot.problem:
+                boots.setdefault((boot.host, boot.profile), []).append(boot)
+        return boots

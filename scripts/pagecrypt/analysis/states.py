@@ -1,0 +1,76 @@
+"""What really differs between two profiles, going by the state that their boots showed."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from pagecrypt.host.mitigations import BY_NAME, OFF, ON, UNKNOWN
+from pagecrypt.store.records import BootRecord
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StateDifference:
+    """Each dictionary gives the state under `profile` of the mitigations whose state differs under `baseline`."""
+
+    host: str
+    profile: str
+    baseline: str
+    toggled: dict[str, str]
+    moved_along: dict[str, str]
+    # Evidence that differs though no listed mitigation explains it, such as the kernel's release.
+    other: tuple[str, ...]
+    # False where the boots showed too little to tell.
+    known: bool
+
+    @property
+    def is_no_contrast(self) -> bool:
+        return self.known and not (self.toggled or self.moved_along or self.other)
+
+    def switched(self, setting: str) -> list[str]:
+        return [name for name, state in (self.toggled | self.moved_along).items() if state == setting]
+
+    @property
+    def exposures(self) -> list[str]:
+        """What the profile lays open that its baseline does not. Trading one defence for another opens nothing."""
+        covered = {_exposure(name) for name in self.switched(ON)} | {""}
+        return [text for text in dict.fromkeys(map(_exposure, self.switched(OFF))) if text not in covered]
+
+    @property
+    def only_switches_off(self) -> bool:
+        return bool(self.switched(OFF)) and not self.switched(ON) and self.switched(OFF) != ["pcid"]
+
+
+def _exposure(name: str) -> str:
+    return BY_NAME[name].exposure if name in BY_NAME else ""
+
+
+def difference(boots: Sequence[BootRecord], baseline: Sequence[BootRecord], meant: Collection[str]) -> StateDifference:
+    """`meant` names the mitigations that the profiles set on purpose. Without any, all count as toggled."""
+    ours, theirs = boots[-1], baseline[-1]
+    changed = {
+        name: state
+        for name, state in ours.state.items()
+        if state != theirs.state.get(name, UNKNOWN) and UNKNOWN not in (state, theirs.state.get(name, UNKNOWN))
+    }
+    explained = {BY_NAME[name].source for name in changed if name in BY_NAME} | {"cmdline"}
+    if changed:
+        explained.add("flags")
+    return StateDifference(
+        host=ours.host,
+        profile=ours.profile,
+        baseline=theirs.profile,
+        toggled={name: state for name, state in changed.items() if name in meant or not meant},
+        moved_along={name: state for name, state in changed.items() if meant and name not in meant},
+        other=tuple(
+            name
+            for name, text in ours.evidence.items()
+            if name not in explained and text != theirs.evidence.get(name, text)
+        ),
+        known=ours.state.keys() == theirs.state.keys()
+        and all((ours.state[name] == UNKNOWN) == (theirs.state[name] == UNKNOWN) for name in ours.state)
+        and any(state != UNKNOWN for state in ours.state.values()),
+    )
+
+
+def unsteady(boots: Sequence[BootRecord]) -> list[str]:
+    """The mitigations whose state was not the same in all the boots of one profile."""
+    return [name for name, state in boots[0].state.items() if any(boot.state.get(name) != state for boot in boots)]

@@ -1,0 +1,62 @@
+"""`pagecrypt import`: the same analysis for results that were made elsewhere."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pagecrypt import console
+
+
+class DecimalMark(StrEnum):
+    POINT = "point"
+    COMMA = "comma"
+
+
+def import_(
+    sources: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="SOURCE...",
+            help="A sample CSV; a results folder laid out like Vondra's; or VARIANT=LOGFILE, with the output of "
+            "pgbench, sysbench, fio, perf stat or HammerDB.",
+        ),
+    ],
+    out: Annotated[Path, typer.Option(metavar="RUN", help="The new run folder.")],
+    baseline: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The variant to compare with. The default is the first.")
+    ] = None,
+    workload: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Treat all logs as this one workload, even if their scripts or sizes differ."
+        ),
+    ] = None,
+    decimal: Annotated[
+        DecimalMark | None,
+        typer.Option(
+            case_sensitive=False, help="What marks decimals, for a CSV whose numbers, like 1,234, do not say."
+        ),
+    ] = None,
+) -> None:
+    """Make a run from CSV files, logs or a results folder, and report it.
+
+    Example: pagecrypt import off=off-1.log off=off-2.log on=on-1.log on=on-2.log --out runs/imported
+    """
+    from pagecrypt.importers.numbers import Mark
+    from pagecrypt.importers.sources import import_sources
+    from pagecrypt.report import render
+    from pagecrypt.report.wording import one_line
+    from pagecrypt.store.records import NoteRecord, TrialRecord
+
+    marks: dict[DecimalMark | None, Mark] = {DecimalMark.POINT: ".", DecimalMark.COMMA: ","}
+    run, records = import_sources(sources, out, baseline=baseline, workload=workload, decimal_mark=marks.get(decimal))
+    warnings = [record.text for record in records if isinstance(record, NoteRecord)]
+    warnings += [f"{r.variant}: {text}" for r in records if isinstance(r, TrialRecord) for text in r.warnings]
+    for warning in list(dict.fromkeys(warnings))[:20]:
+        console.warn(one_line(warning))
+    typer.echo(render(run, "text", records).encode(), nl=False)
+
+
+COMMANDS = {"import": import_}

@@ -1,0 +1,1 @@
+"""Turning results that were made elsewhere into a run."""

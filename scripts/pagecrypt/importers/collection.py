@@ -1,0 +1,76 @@
+"""The records gathered from all sources of one import, checked against each other."""
+
+from pagecrypt.errors import InputError
+from pagecrypt.spec import nearest
+from pagecrypt.store.records import (
+    Combination,
+    Design,
+    Measurement,
+    NoteRecord,
+    Record,
+    TrialRecord,
+    WorkloadLabel,
+)
+
+MAX_SAMPLES = 5_000_000
+
+
+class Collection:
+    def __init__(self) -> None:
+        self.records: list[Record] = []
+        self.samples = 0
+        self.workloads: dict[str, WorkloadLabel] = {}
+        self._profiles: dict[str, str] = {}
+        self._spellings: dict[tuple[str, str], set[str]] = {}
+        self._units: dict[tuple[str, str], tuple[Measurement, str]] = {}
+        self._margin: float | None = None
+
+    def add(self, record: Record) -> None:
+        if isinstance(record, TrialRecord):
+            self._profiles.setdefault(record.variant, record.profile)
+            self.samples += len(record.measurements)
+            if self.samples > MAX_SAMPLES:
+                raise InputError(f"the sources hold more than {MAX_SAMPLES:,} samples", hint="import them in parts")
+        self.records.append(record)
+
+    def warn(self, text: str) -> None:
+        self.add(NoteRecord(text=text))
+
+    def check(self, variant: str, workload: str, measurement: Measurement, place: str) -> None:
+        """Refuse a sample that cannot be compared with the earlier ones of its metric."""
+        first, first_place = self._units.setdefault((workload, measurement.metric), (measurement, place))
+        if first.unit != measurement.unit or first.better != measurement.better:
+            raise InputError(
+                f'{place}: {measurement.metric} is in "{measurement.unit}", {measurement.better} is better',
+                detail=f'at {first_place} it is in "{first.unit}", {first.better} is better',
+                hint="give all samples of one metric the same unit and direction",
+            )
+        for column, name in (("variant", variant), ("workload", workload), ("metric", measurement.metric)):
+            spellings = self._spellings.setdefault((column, name.lower()), {name})
+            if name not in spellings:
+                self.warn(
+                    f'The {column}s "{min(spellings)}" and "{name}" ({place.rpartition("/")[2]}) differ only in letter '
+                    "case, and are kept apart. If they are one, spell them alike and import again."
+                )
+                spellings.add(name)
+
+    def set_margin(self, margin: float, place: str) -> None:
+        if margin >= 1 or self._margin not in (None, margin):
+            raise InputError(f"{place}: the margin is {margin}", hint="give all rows one margin, such as 0.02 for 2%")
+        self._margin = margin
+
+    def design(self, baseline: str | None) -> Design:
+        """Compare every variant with `baseline`, or else with the first one."""
+        if baseline is None:
+            baseline = next(iter(self._profiles))
+        elif baseline not in self._profiles:
+            raise InputError(f'no variant is named "{baseline}"', hint=nearest(baseline, list(self._profiles)[:100]))
+        return Design(
+            baseline=baseline,
+            combinations=tuple(
+                Combination(name=name, profile=profile, variant="" if name == profile else name)
+                for name, profile in self._profiles.items()
+            ),
+            workloads=tuple(self.workloads.values()),
+            margin=self._margin or Design(baseline="").margin,
+        )

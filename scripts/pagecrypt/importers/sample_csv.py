@@ -1,0 +1,187 @@
+"""Reading a sample CSV as people and spreadsheets save it."""
+
+import csv
+import functools
+import io
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+from pagecrypt.errors import InputError
+from pagecrypt.importers.collection import MAX_SAMPLES, Collection
+from pagecrypt.importers.numbers import Mark, marks_shown, readings
+from pagecrypt.report.sample_csv import MARGIN, OPTIONAL, REQUIRED, from_cell
+from pagecrypt.store.records import Better, Measurement, TrialRecord
+from pagecrypt.textfile import read_text
+
+_FAMILIAR: dict[str, Better] = {"tps": "higher", "nopm": "higher", "iops": "higher", "s": "lower", "ms": "lower"}
+_BETTER: dict[str, Better] = {"higher": "higher", "lower": "lower"}
+_TRUTH = dict.fromkeys(("true", "yes", "1", "t", "y"), True) | dict.fromkeys(("false", "no", "0", "f", "n", ""), False)
+_COLUMNS = (*REQUIRED, *OPTIONAL, MARGIN)
+_VALUE = _COLUMNS.index("value")
+_DELIMITERS = ",;\t|"
+_MAX_TITLE_LINES = 100
+
+
+def read_csv(path: Path, into: Collection, decimal_mark: Mark | None) -> None:
+    """Add every row, or refuse the file at the first row that is no sample."""
+    _SampleFile(path, into, decimal_mark).read()
+
+
+def _column_name(cell: str) -> str:
+    return "_".join(cell.strip(' \t\ufeff\u00a0"').lower().replace("-", " ").split())
+
+
+class _SampleFile:
+    def __init__(self, path: Path, into: Collection, decimal_mark: Mark | None) -> None:
+        self._path = path
+        self._into = into
+        self._given_mark = decimal_mark
+        self._text = read_text(path)
+        if self._text.count("\n") > MAX_SAMPLES + _MAX_TITLE_LINES:
+            raise InputError(f"{path} has more than {MAX_SAMPLES:,} rows, the limit", hint="import it in parts")
+        self._header_line, self._delimiter, self._header = self._find_header()
+
+    def read(self) -> None:
+        key: tuple[str | bool, ...] = ()
+        measurements: dict[str, Measurement] = {}
+        for line, row in self._rows():
+            variant, workload, block, metric, value, unit, better, host, profile, boot_id, emulated, margin = row
+            for column, cell in (("variant", variant), ("workload", workload), ("metric", metric)):
+                if not cell:
+                    raise self._error(line, f"the {column} is empty", "fill it in on every row")
+            if (is_emulated := _TRUTH.get(emulated.lower())) is None:
+                raise self._error(line, f'emulated is "{emulated}"', "write true or false")
+            if margin:
+                self._into.set_margin(self._number(line, MARGIN, margin), self._place(line))
+            measurement = Measurement(metric, self._number(line, "value", value), *self._unit(line, unit, better))
+            self._into.check(variant, workload, measurement, self._place(line))
+            # Neighbouring rows that differ only in what they measure are one trial.
+            row_key = (host, block, profile, variant, workload, boot_id, is_emulated)
+            if row_key != key or metric in measurements:
+                self._add_trial(key, measurements)
+                key, measurements = row_key, {}
+            measurements[metric] = measurement
+        if not measurements:
+            raise self._error(self._header_line, "no sample follows the header", "add a row for each sample")
+        self._add_trial(key, measurements)
+
+    def _add_trial(self, key: tuple[str | bool, ...], measurements: dict[str, Measurement]) -> None:
+        if measurements:
+            host, block, profile, variant, workload, boot_id = map(str, key[:-1])
+            trial = TrialRecord(
+                host=host,
+                block=block,
+                profile=profile,
+                variant=variant,
+                workload=workload,
+                boot_id=boot_id,
+                emulated=bool(key[-1]),
+                measurements=tuple(measurements.values()),
+            )
+            self._into.add(trial)
+
+    def _place(self, line: int) -> str:
+        return f"{self._path}, line {line}"
+
+    def _error(self, line: int, problem: str, hint: str) -> InputError:
+        return InputError(f"{self._place(line)}: {problem[:300]}", hint=hint)
+
+    def _find_header(self) -> tuple[int, str, list[str]]:
+        """The first line with all the required columns, whatever stands above it."""
+        best: tuple[int, list[str]] = (0, list(REQUIRED))
+        for line, text in enumerate(self._text[: 2**20].split("\n")[:_MAX_TITLE_LINES], start=1):
+            for delimiter in _DELIMITERS:
+                cells = next(csv.reader([text[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
+                names = [_column_name(cell) for cell in cells]
+                missing = [name for name in REQUIRED if name not in names]
+                if not missing:
+                    self._check_header(line, names)
+                    return line, delimiter, names
+                if len(missing) < len(best[1]):
+                    best = line, missing
+        columns = f"a sample CSV has the columns {', '.join(REQUIRED)}"
+        if len(best[1]) <= len(REQUIRED) // 2:
+            raise self._error(best[0], f"the header has no column {' and no '.join(best[1])}", columns)
+        raise InputError(
+            f"{self._path} is not a sample CSV: no line is its header",
+            hint=f"{columns}; give a tool's log as VARIANT={self._path}",
+        )
+
+    def _check_header(self, line: int, names: list[str]) -> None:
+        for name in _COLUMNS:
+            if names.count(name) > 1:
+                raise self._error(line, f"the header has the column {name} twice", "remove or rename one")
+        if unknown := [name for name in names if name and name not in _COLUMNS]:
+            self._into.warn(f"{self._path.name}: these columns were not read: {', '.join(unknown)}.")
+
+    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row's line and its cells in the order of _COLUMNS, without empty rows and repeated headers."""
+        width = len(self._header)
+        needed = max(self._header.index(name) for name in REQUIRED if name != "block") + 1
+        places = [self._header.index(name) if name in self._header else width for name in _COLUMNS]
+        lines = itertools.islice(io.StringIO(self._text), self._header_line, None)
+        reader = csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True)
+        # Names repeat from row to row, so each is cleaned and stored once.
+        clean = functools.lru_cache(maxsize=2**16)(lambda cell: from_cell(cell.strip()))
+        line = self._header_line + 1
+        try:
+            for cells in reader:
+                if "".join(cells).strip():
+                    if len(cells) < needed or "".join(cells[width:]).strip():
+                        raise self._error(
+                            line,
+                            f"the row has {len(cells)} cells where the header has {width}",
+                            f"complete or remove the row; put double quotes around a cell with a {self._delimiter!r}",
+                        )
+                    cells = cells[:width] + [""] * (width + 1 - min(width, len(cells)))
+                    row = [clean(cells[place]) for place in places]
+                    if row[_VALUE].lower() != "value" or list(map(_column_name, cells[:width])) != self._header:
+                        yield line, row
+                line = self._header_line + reader.line_num + 1
+        except csv.Error as error:
+            raise self._error(line, str(error), "look for a double quote that is never closed") from error
+
+    @functools.cached_property
+    def _decimal_mark(self) -> Mark | None:
+        """The mark by which to read a number such as 1,234, where the option or the other values settle it."""
+        if self._given_mark:
+            return self._given_mark
+        shown = marks_shown(row[_VALUE] for _, row in self._rows())
+        return shown.pop() if len(shown) == 1 else None
+
+    def _number(self, line: int, column: str, text: str) -> float:
+        found = readings(text)
+        if not found:
+            problem = f'the {column} "{text}" is not a number' if text else f"the {column} is empty"
+            raise self._error(line, problem, "write a number alone, or remove the row of a run that failed")
+        if len(set(found.values())) == 1:
+            value = next(iter(found.values()))
+        elif self._decimal_mark:
+            value = found[self._decimal_mark]
+        elif "." in text and self._delimiter != ";":
+            # Where a comma marks decimals, spreadsheets put semicolons between the cells.
+            value = found["."]
+        else:
+            raise self._error(
+                line,
+                f'the {column} "{text}" may be {min(found.values()):g} or {max(found.values()):g}',
+                "say which character marks decimals, with --decimal point or --decimal comma",
+            )
+        if not 1e-100 < value < 1e100:
+            problem = "is not above zero, so it has no ratio" if value <= 0 else "is beyond any measurement"
+            raise self._error(line, f"the {column} {text} {problem}", "mend it, or remove the row of a run that failed")
+        return value
+
+    def _unit(self, line: int, unit: str, better: str) -> tuple[str, Better]:
+        if unit.lower() in _FAMILIAR:
+            unit = unit.lower()
+        if direction := _BETTER.get(better.lower()) if better else _FAMILIAR.get(unit):
+            return unit, direction
+        if better:
+            raise self._error(line, f'better is "{better}"', "write higher or lower")
+        raise self._error(
+            line,
+            f'the unit "{unit}" does not say whether higher or lower is better',
+            f"add a column named better, with higher or lower; only {', '.join(_FAMILIAR)} need none",
+        )

@@ -1,0 +1,77 @@
+"""Telling the three kinds of source apart, and writing their records as a run."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from pagecrypt.errors import InputError
+from pagecrypt.importers.collection import Collection
+from pagecrypt.importers.numbers import Mark
+from pagecrypt.importers.sample_csv import read_csv
+from pagecrypt.importers.tool_logs import read_log
+from pagecrypt.importers.vondra import read_folder
+from pagecrypt.store.records import Record
+from pagecrypt.store.run import Run, new_header, require_unused
+
+
+def import_sources(
+    sources: Sequence[str],
+    out: Path,
+    *,
+    baseline: str | None = None,
+    workload: str | None = None,
+    decimal_mark: Mark | None = None,
+) -> tuple[Run, list[Record]]:
+    """The new run and its records. Nothing is written unless every source can be read."""
+    require_unused(out)
+    collection = Collection()
+    seen: set[tuple[str | None, str]] = set()
+    names = []
+    for source in sources:
+        variant, path = _split(source)
+        if (variant, os.path.realpath(path)) in seen:
+            raise InputError(f"{source} is given twice, which would count its samples twice", hint="give it once")
+        seen.add((variant, os.path.realpath(path)))
+        names.append(path.absolute().name)
+        if variant is not None:
+            read_log(variant, path, collection, workload)
+        elif os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where a folder may not be searched)
+            read_folder(path, collection)
+        else:
+            read_csv(path, collection, decimal_mark)
+    if not collection.samples:
+        raise InputError("the sources hold no sample", hint="check that their runs finished")
+
+    options = {
+        "--baseline": baseline,
+        "--workload": workload,
+        "--decimal": decimal_mark and {".": "point", ",": "comma"}[decimal_mark],
+    }
+    given = [word for option, value in options.items() if value for word in (option, value)]
+    header = new_header(
+        kind="import",
+        title=f"Imported from {', '.join(names) if len(names) <= 3 else f'{len(names)} files'}",
+        command=("pagecrypt", "import", *sources, *given, "--out", "RUN"),
+        design=collection.design(baseline),
+    )
+    run = Run.create(out, header)
+    run.extend(collection.records)
+    return run, collection.records
+
+
+def _split(source: str) -> tuple[str | None, Path]:
+    """The variant, if any, and the file. Either may hold an equals sign, as in pti=on=run.log."""
+    if not _encodable(source):
+        raise InputError(f"{source!a} is not valid UTF-8", hint="rename it")
+    if "=" not in source or os.path.lexists(source):
+        return None, Path(source)
+    splits = [(source[:at], os.path.expanduser(source[at + 1 :])) for at, sign in enumerate(source) if sign == "="]  # noqa: PTH111
+    variant, file = next((split for split in splits if os.path.lexists(split[1])), splits[-1])
+    if not variant.strip() or not file:
+        raise InputError(f'"{source}" lacks its variant or its file', hint="write VARIANT=LOGFILE, as in off=off.log")
+    return variant.strip(), Path(file)
+
+
+def _encodable(text: str) -> bool:
+    """Bytes of an argument that are not UTF-8 arrive as lone surrogates, which no JSON file can hold."""
+    return not any("\ud800" <= character <= "\udfff" for character in text)

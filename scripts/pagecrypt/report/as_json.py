@@ -1,0 +1,126 @@
+"""The report as JSON, in format 1. Keys may be added; none is removed or changes its meaning."""
+
+import dataclasses
+import json
+from typing import Any
+
+from pagecrypt.analysis.comparisons import Comparison
+from pagecrypt.analysis.intervals import Estimate
+from pagecrypt.analysis.totals import counter_totals, distinct
+from pagecrypt.report.findings import Findings
+from pagecrypt.report.sections.conditions import MAIN_MITIGATIONS
+
+FORMAT = 1
+
+
+def render(findings: Findings) -> str:
+    header, seen, contrasts = findings.header, findings.seen, findings.contrasts
+    report: dict[str, Any] = {
+        "format": FORMAT,
+        "run": {
+            "id": header.id,
+            "kind": header.kind,
+            "title": header.title,
+            "description": header.description,
+            "published": header.published,
+            "created": header.created,
+            "pagecrypt_version": header.pagecrypt_version,
+            "command": header.command,
+            "finished": not findings.unfinished,
+            "quick": header.options.quick,
+            "baseline": findings.design.baseline,
+            "margin": findings.design.margin,
+            "precision": findings.precision,
+        },
+        "comparisons": [_comparison(findings, each) for each in contrasts.comparisons],
+        "unavailable": [each._asdict() for each in contrasts.unavailable],
+        "boots": [
+            {
+                "host": boot.host,
+                "profile": boot.profile,
+                "block": boot.block,
+                "boot_id": boot.boot_id,
+                "emulated": boot.emulated,
+                "state": dict.fromkeys(MAIN_MITIGATIONS, "unknown") | boot.state,
+                "evidence": boot.evidence,
+                "problem": boot.problem or None,
+            }
+            for boot in seen.boots
+        ],
+        "machines": [{"host": host, "facts": facts} for host, facts in findings.machines.items()],
+        "state_differences": [
+            {
+                "host": host,
+                "variant": variant,
+                "baseline": baseline,
+                "toggled": each.toggled,
+                "moved_along": each.moved_along,
+            }
+            for (host, variant, baseline), each in contrasts.differences.items()
+        ],
+        "savings": [
+            {"host": each.difference.host, "variant": each.variant, "baseline": each.baseline}
+            | _estimate("speed", each.speed)
+            | {"verdict": each.verdict, "exposures": each.difference.exposures}
+            for each in findings.savings
+        ],
+        "interactions": [
+            {"host": each.host, "workload": each.workload, **dataclasses.asdict(each.interaction)}
+            | _estimate("speed", each.speed)
+            | {"verdict": each.verdict}
+            for each in findings.compoundings
+        ],
+        "measurements": [
+            {"host": host, "workload": workload, "variant": variant, "metric": metric.name, "unit": metric.unit}
+            | _estimate("value", series.level())
+            | {"emulated": series.emulated}
+            for (host, workload), variants in seen.samples.series.items()
+            for variant, metrics in variants.items()
+            for metric, series in metrics.items()
+        ],
+        "checks": [cell._asdict() | dataclasses.asdict(tally) for cell, tally in findings.checks],
+        "details": [
+            cell._asdict()
+            | {
+                "facts": distinct(trial.facts for trial in trials),
+                "counters": {name: dataclasses.asdict(total) for name, total in counter_totals(trials).items()},
+            }
+            for cell, trials in seen.details.items()
+        ],
+        "failures": [
+            {key: getattr(trial, key) for key in ("host", "workload", "variant", "block", "status", "error")}
+            | {"repeated": repeated}
+            for trial, repeated in seen.failures
+        ],
+        "warnings": findings.warnings,
+    }
+    return "{\n" + ",\n".join(f' "{key}": {_lines(value)}' for key, value in report.items()) + "\n}\n"
+
+
+def _lines(value: Any) -> str:
+    """One item of a list on each line, which suits grep and diff, and is written many times faster than indentation."""
+    if isinstance(value, list) and value:
+        return "[\n  " + ",\n  ".join(map(json.dumps, value)) + "\n ]"
+    return json.dumps(value)
+
+
+def _estimate(name: str, estimate: Estimate) -> dict[str, Any]:
+    low, high = estimate.interval or (None, None)
+    return {name: estimate.value, "low": low, "high": high, "n": estimate.n}
+
+
+def _comparison(findings: Findings, each: Comparison) -> dict[str, Any]:
+    return {
+        "host": each.host,
+        "workload": each.workload,
+        "variant": each.variant,
+        "baseline": each.baseline,
+        "metric": each.metric.name,
+        "unit": each.metric.unit,
+        "better": each.metric.better,
+        **_estimate("ratio", each.ratio),
+        "verdict": each.verdict,
+        "paired": each.contrast.paired,
+        "blocks_needed": each.blocks_needed(findings.precision),
+        "noise_floor": findings.is_noise_floor(each),
+    }

@@ -1,0 +1,145 @@
+"""A report before it has a format. All its text is plain: each format escapes it in its own way."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Literal
+
+
+class Depth(IntEnum):
+    """How much a format has room for."""
+
+    TERMINAL = 0
+    MESSAGE = 1
+    PAGE = 2
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+    tone: Literal["plain", "alert", "aside", "code"] = "plain"
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Whisker:
+    """A relative speed with its interval, for drawing. Below 1 is slower, whatever the metric."""
+
+    speed: float
+    interval: tuple[float, float] | None
+    decided: bool
+
+
+@dataclass(frozen=True)
+class Bar:
+    value: float
+    hollow: bool = False
+
+
+@dataclass(frozen=True)
+class Row:
+    cells: Sequence[str]
+    # A minor row belongs to the row above it.
+    minor: bool = False
+    drawing: Whisker | Bar | None = None
+
+
+@dataclass(frozen=True)
+class Group:
+    heading: str
+    rows: Sequence[Row]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A column whose title starts with ">" holds numbers, and is aligned to the right."""
+
+    columns: Sequence[str]
+    groups: Sequence[Group]
+
+    @classmethod
+    def of(cls, columns: Sequence[str], rows: Sequence[Sequence[str]]) -> "Table":
+        return cls(columns, [Group("", [Row(cells) for cells in rows])])
+
+    @property
+    def titles(self) -> list[str]:
+        return [column.removeprefix(">") for column in self.columns]
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [column.startswith(">") for column in self.columns]
+
+    def without_empty_columns(self) -> "Table":
+        rows = [row for group in self.groups for row in group.rows]
+        kept = [at for at in range(len(self.columns)) if any(row.cells[at] for row in rows)]
+        groups = [
+            Group(group.heading, [Row([row.cells[at] for at in kept], row.minor, row.drawing) for row in group.rows])
+            for group in self.groups
+        ]
+        return Table([self.columns[at] for at in kept], groups)
+
+
+@dataclass(frozen=True)
+class Figure:
+    caption: str
+    svg: str
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Only a page has these."""
+
+    figures: Sequence[Figure]
+    wide: bool = False
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Detail that a page opens on request. Only a page has these."""
+
+    summary: str
+    blocks: Sequence["Block"]
+    opened: bool = False
+
+
+Block = Paragraph | Bullets | Table | Figures | Fold
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    subtitle: str
+    sections: Sequence[Section]
+
+
+# What no reader scrolls through is left to JSON, which also keeps the report of a huge import quick.
+MOST_ROWS = {Depth.TERMINAL: 200, Depth.MESSAGE: 300, Depth.PAGE: 1500}
+
+
+def table_blocks(table: Table, depth: Depth) -> list[Block]:
+    """The table without its empty columns, cut to length with a word on the rest. Nothing for an empty one."""
+    room = MOST_ROWS[depth]
+    groups = []
+    for group in table.groups:
+        if room > 0 and group.rows:
+            groups.append(Group(group.heading, group.rows[:room]))
+        room -= len(group.rows)
+    return [Table(table.columns, groups).without_empty_columns(), *left_out(-room, "rows")] if groups else []
+
+
+def bullet_blocks(items: Sequence[str], most: int) -> list[Block]:
+    return [Bullets(items[:most]), *left_out(len(items) - most, "of these")] if items else []
+
+
+def left_out(count: int, what: str) -> list[Block]:
+    return [Paragraph(f"{count:,} more {what}: see --format json.", "aside")] if count > 0 else []

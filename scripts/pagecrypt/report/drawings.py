@@ -1,0 +1,44 @@
+"""Where the marks and bars in a page's tables go, in percent of their cell's width."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pagecrypt.report.document import Bar, Table, Whisker
+
+
+def visible_range(marks: Sequence[Whisker]) -> tuple[float, float]:
+    """Room for 1, every estimate and the decided intervals. An undecided one, maybe vast, gets only a little more."""
+    firm = [1.0, *(mark.speed for mark in marks)]
+    firm += [end for mark in marks if mark.decided for end in mark.interval or ()]
+    low, high = min(*firm, 0.98), max(*firm, 1.02)
+    slack = max((high - low) / 3, 0.03)
+    ends = [end for mark in marks for end in mark.interval or ()]
+    low, high = max(min([low, *ends]), low - slack), min(max([high, *ends]), high + slack)
+    padding = (high - low) / 20
+    return max(low - padding, 0), high + padding
+
+
+@dataclass(frozen=True)
+class Scale:
+    low: float
+    high: float
+    # (value, label)
+    ticks: Sequence[tuple[float, str]] = ()
+
+    def place(self, value: float) -> float:
+        return round(min(max((value - self.low) / (self.high - self.low), 0), 1) * 100, 2)
+
+
+def scale_of(table: Table) -> Scale | None:
+    """One scale for the whole table, so that its rows can be compared by eye."""
+    drawings = [row.drawing for group in table.groups for row in group.rows if row.drawing]
+    if bars := [each.value for each in drawings if isinstance(each, Bar)]:
+        return Scale(min(0, *bars), max(0, *bars) or 1e-300)
+    if not drawings:
+        return None
+    low, high = visible_range([each for each in drawings if isinstance(each, Whisker)])
+    power = 10 ** math.floor(math.log10((high - low) / 4))
+    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= (high - low) / 4.5)
+    changes = [count * step for count in range(math.ceil((low - 1) / step), math.floor((high - 1) / step) + 1)]
+    return Scale(low, high, [(1 + change, f"{change * 100:+.3g}%" if change else "0") for change in changes])

@@ -1,0 +1,107 @@
+"""Everything that a report can say about a run, worked out once for all formats."""
+
+import functools
+import re
+from collections.abc import Iterable, Iterator
+
+from pagecrypt.analysis import states
+from pagecrypt.analysis.comparisons import Comparison, compounding
+from pagecrypt.analysis.contrasts import Contrasts
+from pagecrypt.analysis.observations import Cell, Observations
+from pagecrypt.analysis.totals import CheckTally, distinct, tally_checks
+from pagecrypt.report.wording import counted, listed
+from pagecrypt.store.records import Header, Record
+from pagecrypt.store.run import Run
+
+
+class Findings:
+    def __init__(self, run: Run, records: Iterable[Record] | None = None) -> None:
+        self.header = run.header
+        self.design = run.header.design
+        self.seen = Observations(run.records() if records is None else records)
+        self.hosts = self.seen.hosts()
+        self.contrasts = Contrasts(self.design, self.seen, _meant_by_profile(run.header))
+        self.headlines = self.contrasts.headlines()
+        self.savings = self.contrasts.savings()
+        self.compoundings = [
+            found
+            for interaction in self.design.interactions
+            for found in compounding(self.seen.samples, interaction, self.design.margin)
+        ]
+        self.unfinished = ""
+
+    @property
+    def precision(self) -> float:
+        """An interval no wider than the margin either lies inside it or excludes 1, so it always gives a verdict."""
+        return self.design.margin / 2
+
+    def is_noise_floor(self, comparison: Comparison) -> bool:
+        return comparison.variant == self.design.baseline_copy and comparison.baseline == self.design.baseline
+
+    def is_headline(self, comparison: Comparison) -> bool:
+        return comparison.metric == self.seen.samples.headline(comparison.workload)
+
+    def pair_label(self, comparison: Comparison) -> str:
+        """The variant, and its baseline where that is not the run's."""
+        return comparison.variant + f" vs {comparison.baseline}" * (comparison.baseline != self.design.baseline)
+
+    def on_host(self, host: str) -> str:
+        """Words that name the host, where there is more than one."""
+        return f" on {host}" if host and len(self.hosts) > 1 else ""
+
+    @functools.cached_property
+    def machines(self) -> dict[str, dict[str, str]]:
+        return describe_machines(self.seen)
+
+    @functools.cached_property
+    def checks(self) -> list[tuple[Cell, CheckTally]]:
+        """A failed trial's checks count too, unless a later trial took its place."""
+        trials = {cell: list(good) for cell, good in self.seen.details.items()}
+        for trial, repeated in self.seen.failures:
+            if not repeated:
+                trials.setdefault(Cell(trial.host, trial.workload, trial.variant), []).append(trial)
+        return [(cell, tally) for cell, each in trials.items() for tally in tally_checks(each)]
+
+    @functools.cached_property
+    def warnings(self) -> list[str]:
+        notes = [f"{note.host}: " * bool(self.on_host(note.host)) + note.text for note in self.seen.notes]
+        return list(dict.fromkeys([*self._method_warnings(), *notes, *self._trial_warnings()]))
+
+    def _method_warnings(self) -> Iterator[str]:
+        for (host, variant, baseline), headlines in self.headlines.items():
+            pair = f"{variant} against {baseline}{self.on_host(host)}"
+            if unpartnered := sum(each.contrast.unpartnered for each in headlines):
+                yield f"{pair} leaves out {counted(unpartnered, 'sample')} whose block lacks the other side."
+            if any(each.contrast.pooled_by_boot for each in headlines):
+                yield f"{pair} has several blocks or trials in one boot. They count as one replicate, not as many."
+        for (host, profile), boots in self.seen.good_boots().items():
+            if changed := states.unsteady(boots):
+                yield f"The state of {listed(changed)} differs between the boots of {profile}{self.on_host(host)}."
+
+    def _trial_warnings(self) -> Iterator[str]:
+        """Warnings that differ only in their figures are given once."""
+        alike: dict[str, list[tuple[Cell, str]]] = {}
+        for cell, trials in self.seen.details.items():
+            for text in (text for trial in trials for text in trial.warnings):
+                alike.setdefault(re.sub(r"(?<![\w-])[0-9][0-9.,]*", "", text), []).append((cell, text))
+        for found in alike.values():
+            cell, text = found[0]
+            where = f"{cell.workload}, {cell.variant}{self.on_host(cell.host)}"
+            if len(found) > 1:
+                variants = listed(list(dict.fromkeys(cell.variant for cell, _ in found)))
+                where += f"; likewise {counted(len(found) - 1, 'more trial')} of {variants}"
+            yield f"{text.rstrip('.')} ({where})."
+
+
+def describe_machines(seen: Observations) -> dict[str, dict[str, str]]:
+    """By host. A fact that changed between boots has all its values."""
+    tables: dict[str, list[dict[str, str]]] = {}
+    for boot in seen.boots:
+        if boot.machine:
+            tables.setdefault(boot.host, []).append(boot.machine)
+    return {host: {key: " / ".join(values) for key, values in distinct(each).items()} for host, each in tables.items()}
+
+
+def _meant_by_profile(header: Header) -> dict[str, list[str]]:
+    profiles = (header.study or {}).get("profiles", ())
+    return {profile["name"]: list(profile.get("expected", ())) for profile in profiles}

@@ -1,0 +1,43 @@
+"""Which sections a report has, and in what order."""
+
+from pagecrypt.report.document import Depth, Document
+from pagecrypt.report.findings import Findings
+from pagecrypt.report.sections import answer, causes, ciphers, conditions, problems, results, trials
+from pagecrypt.report.wording import counted
+
+_OF_CIPHERS = (ciphers.advice, ciphers.ranking, problems.skipped, problems.failures, problems.warnings)
+_OF_WORKLOADS = (
+    answer.answer,
+    results.savings,
+    results.comparisons,
+    results.levels,
+    results.interactions,
+    results.queries,
+    causes.attribution,
+    ciphers.in_study,
+    trials.checks,
+    trials.written_bytes,
+    trials.time_series,
+    results.noise_floor,
+    conditions.published,
+    problems.unavailable,
+    problems.failures,
+    problems.warnings,
+    conditions.differences,
+    conditions.boots,
+    trials.details,
+)
+_OF_ALL = (conditions.machine, conditions.repeat)
+
+
+def document(findings: Findings, depth: Depth) -> Document:
+    """A section that has nothing to say is left out."""
+    header = findings.header
+    builders = (*(_OF_CIPHERS if header.kind == "ciphers" else _OF_WORKLOADS), *_OF_ALL)
+    sections = [section for build in builders if (section := build(findings, depth)).blocks]
+    facts = [counted(findings.seen.trial_counts.total(), "trial"), header.created[:10]]
+    if len(findings.hosts) > 1:
+        facts.insert(0, counted(len(findings.hosts), "host"))
+    elif cpu := findings.machines.get(findings.hosts[0], {}).get("cpu"):
+        facts.insert(0, cpu)
+    return Document(header.title, ", ".join(facts), sections)

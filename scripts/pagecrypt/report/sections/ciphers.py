@@ -1,0 +1,34 @@
+"""Cycles per byte: the whole of a run of `pagecrypt ciphers`, and the short measurement that a study makes."""
+
+from pagecrypt.report.document import Bar, Depth, Group, Paragraph, Row, Section, Table, table_blocks
+from pagecrypt.report.findings import Findings
+from pagecrypt.report.sections.conditions import paragraphs
+from pagecrypt.report.wording import number
+
+
+def advice(findings: Findings, depth: Depth) -> Section:
+    return Section("Answer", paragraphs(findings.header.description))
+
+
+def ranking(findings: Findings, depth: Depth) -> Section:
+    speedups = {(each.host, each.workload, each.variant): each for pair in findings.headlines.values() for each in pair}
+    groups = []
+    for (host, workload), variants in findings.seen.samples.series.items():
+        metric = findings.seen.samples.headline(workload)
+        levels = {name: metrics[metric].level() for name, metrics in variants.items() if metric in metrics}
+        rows = []
+        for name, level in sorted(levels.items(), key=lambda each: each[1].log_mean):
+            cells = [name, number(level.value), " to ".join(map(number, level.interval or ())), "", "", ""]
+            if each := speedups.get((host, workload, name)):
+                ends = " to ".join(number(1 / end) for end in reversed(each.ratio.interval or ()))
+                cells[3:] = [f"{number(1 / each.ratio.value)}×", ends, each.verdict]
+            rows.append(Row(cells, drawing=Bar(level.value)))
+        groups.append(Group(workload, rows))
+    table = Table(["Implementation", ">Cycles/byte", ">95% interval", ">Speed", ">95% interval", "Verdict"], groups)
+    blocks = table_blocks(table, depth)
+    note = Paragraph(f"The fastest comes first. Speed: over {findings.design.baseline} in the same rounds.", "aside")
+    return Section("Cycles per byte", [*blocks, note] if blocks else [])
+
+
+def in_study(findings: Findings, depth: Depth) -> Section:
+    return Section("Cycles per byte")
