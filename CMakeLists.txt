@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.21)
 project(pagecrypt VERSION 0.1.0 LANGUAGES C)
 
 include(GNUInstallDirs)
+include(cmake/KernelFlags.cmake)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)

@@ -17,6 +17,10 @@ typedef struct {
     size_t aes_key_bytes; /* an XTS secret holds two such keys */
 } cipher_spec;
 
+static inline size_t secret_bytes(const cipher_spec *cipher) {
+    return cipher->aes_key_bytes * (cipher->mode == MODE_XTS ? 2 : 1);
+}
+
 typedef struct {
     const uint8_t *nonce;
     const uint8_t *aad;

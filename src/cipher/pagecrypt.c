@@ -30,10 +30,9 @@ int pagecrypt_key_new(pagecrypt_key **key, const char *cipher, const char *imple
     const cipher_spec *spec = pagecrypt_find_cipher(cipher);
     if (!spec)
         return PAGECRYPT_ERROR_UNKNOWN_CIPHER;
-    bool xts = spec->mode == MODE_XTS;
-    if (length != spec->aes_key_bytes * (xts ? 2 : 1))
+    if (length != secret_bytes(spec))
         return PAGECRYPT_ERROR_KEY_LENGTH;
-    if (xts && secrets_equal(secret, secret + length / 2, length / 2))
+    if (spec->mode == MODE_XTS && secrets_equal(secret, secret + length / 2, length / 2))
         return PAGECRYPT_ERROR_EQUAL_KEY_HALVES;
 
     const implementation_table *table;

@@ -10,11 +10,13 @@ static const cipher_spec ciphers[] = {
     {"aes-128-gcm", MODE_GCM, 16}, {"aes-256-gcm", MODE_GCM, 32},
 };
 
-extern const implementation_table pagecrypt_openssl;
+extern const implementation_table pagecrypt_vaes512, pagecrypt_vaes256, pagecrypt_aesni,
+    pagecrypt_armv8, pagecrypt_openssl, pagecrypt_gcrypt, pagecrypt_ipsec_mb, pagecrypt_portable;
 
 /* Fastest first. */
 static const implementation_table *const implementations[] = {
-    &pagecrypt_openssl,
+    &pagecrypt_vaes512, &pagecrypt_vaes256, &pagecrypt_aesni,    &pagecrypt_armv8,
+    &pagecrypt_openssl, &pagecrypt_gcrypt,  &pagecrypt_ipsec_mb, &pagecrypt_portable,
 };
 
 const cipher_spec *pagecrypt_find_cipher(const char *name) {

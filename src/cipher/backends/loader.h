@@ -20,6 +20,9 @@ typedef struct {
 #define API_MEMBER(function) __typeof__(function) *(function);
 #define API_SYMBOL(function) {#function, &api.function},
 
+#define TEXT_OF(number) #number
+#define SONAME(library, version) library ".so." TEXT_OF(version)
+
 /* Resolves `symbols`, which end with a NULL name. Sets `status->usable`, and on failure `detail`.
  */
 bool pagecrypt_load_library(const char *soname, const library_symbol *symbols,

@@ -25,9 +25,6 @@ ABSENT_IMPLEMENTATION(pagecrypt_openssl, "openssl", "built without OpenSSL 3 (li
     F(EVP_CipherUpdate)                                                                            \
     F(EVP_CipherFinal_ex)
 
-#define TEXT(number) #number
-#define SONAME(version) "libcrypto.so." TEXT(version)
-
 static struct { FUNCTIONS(API_MEMBER) } api;
 static library_status library;
 
@@ -37,7 +34,7 @@ typedef struct {
 
 static void load(void) {
     const library_symbol symbols[] = {FUNCTIONS(API_SYMBOL){NULL, NULL}};
-    if (pagecrypt_load_library(SONAME(OPENSSL_SHLIB_VERSION), symbols, &library))
+    if (pagecrypt_load_library(SONAME("libcrypto", OPENSSL_SHLIB_VERSION), symbols, &library))
         snprintf(library.detail, sizeof library.detail, "%s", api.OpenSSL_version(OPENSSL_VERSION));
 }
 

@@ -1,0 +1,60 @@
+#include "cycle_clock.h"
+#include "registration.h"
+
+#include <pagecrypt.h>
+
+#include <cstdlib>
+#include <vector>
+
+namespace pagecrypt_bench {
+
+benchmark::internal::Benchmark *add_benchmark(const std::string &subject,
+                                              const std::string &operation,
+                                              const std::string &implementation, size_t bytes,
+                                              Body body) {
+    const std::string name =
+        subject + "/" + operation + "/" + implementation + "/" + std::to_string(bytes);
+    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library's registry owns it
+    return benchmark::RegisterBenchmark(name.c_str(), std::move(body));
+}
+
+Body skipped(const std::string &reason) {
+    return [message = "skipped: " + reason](benchmark::State &state) {
+        state.SkipWithError(message.c_str());
+    };
+}
+
+namespace {
+
+void describe_context() {
+    benchmark::AddCustomContext("cycle_source", CycleClock::source());
+    benchmark::AddCustomContext("compiler", LIBRARY_COMPILER);
+    for (size_t i = 0; const char *name = pagecrypt_implementation_name(i); i++) {
+        const char *detail = nullptr;
+        const bool usable = pagecrypt_implementation_status(name, &detail) == PAGECRYPT_OK;
+        benchmark::AddCustomContext((usable ? "version_" : "skipped_") + std::string(name), detail);
+    }
+}
+
+} // namespace
+} // namespace pagecrypt_bench
+
+int main(int argc, char **argv) {
+    // There are well over a thousand rows, so each gets less time than usual. The user's flag wins.
+    std::string default_time = "--benchmark_min_time=0.03" SECONDS_SUFFIX;
+    std::vector<char *> arguments(argv, argv + argc + 1);
+    if (!std::getenv("BENCHMARK_MIN_TIME")) {
+        arguments.insert(arguments.begin() + 1, default_time.data());
+        argc++;
+    }
+    benchmark::Initialize(&argc, arguments.data());
+    if (benchmark::ReportUnrecognizedArguments(argc, arguments.data()))
+        return 2;
+
+    pagecrypt_bench::describe_context();
+    pagecrypt_bench::add_cipher_benchmarks();
+    pagecrypt_bench::add_scale_benchmarks();
+    const size_t matched = benchmark::RunSpecifiedBenchmarks();
+    benchmark::Shutdown();
+    return matched ? 0 : 2;
+}

@@ -1,0 +1,40 @@
+// The data that the cipher benchmarks work on.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+
+namespace pagecrypt_bench {
+
+constexpr size_t kPageBytes = 8192;
+
+using Buffer = std::unique_ptr<uint8_t[], void (*)(void *)>;
+
+// Aligned to 4 KiB, as PostgreSQL's buffers are. The same seed gives the same bytes.
+Buffer random_buffer(size_t bytes, uint64_t seed);
+
+// One thread's walk through input and output that are too large for the caches. Every input page
+// holds the same kPageBytes bytes. A new walk goes on where that thread's last one stopped.
+class MemoryWalk {
+  public:
+    MemoryWalk(int thread, int threads);
+    MemoryWalk(const MemoryWalk &) = delete;
+    ~MemoryWalk() { resume_at_ = offset_; }
+
+    const uint8_t *in() const { return in_ + offset_; }
+    uint8_t *out() const { return out_ + offset_; }
+    void advance() { offset_ = offset_ + kPageBytes < bytes_ ? offset_ + kPageBytes : 0; }
+
+  private:
+    size_t &resume_at_;
+    size_t bytes_, offset_;
+    const uint8_t *in_;
+    uint8_t *out_;
+};
+
+// The cores that this process may run on.
+int usable_cores();
+
+} // namespace pagecrypt_bench

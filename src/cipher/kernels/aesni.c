@@ -1,0 +1,13 @@
+/* AES-NI, PCLMULQDQ and SSE4.1: Intel since Westmere, AMD since Bulldozer. Eight blocks are in
+ * flight, one to a register, which covers a four-cycle round on two AES units. */
+#include "implementation.h"
+
+#ifdef __x86_64__
+#include "vector/sse.h"
+
+#include "modes/kernel.h"
+
+const implementation_table pagecrypt_aesni = KERNEL_TABLE("aesni", pagecrypt_probe_aesni);
+#else
+ABSENT_IMPLEMENTATION(pagecrypt_aesni, "aesni", "needs an x86-64 CPU");
+#endif

@@ -1,0 +1,13 @@
+/* The ARMv8 AES and PMULL instructions. Eight blocks are in flight, one to a register, which covers
+ * a two-cycle round on up to four AES units. */
+#include "implementation.h"
+
+#ifdef __aarch64__
+#include "vector/neon.h"
+
+#include "modes/kernel.h"
+
+const implementation_table pagecrypt_armv8 = KERNEL_TABLE("armv8", pagecrypt_probe_armv8);
+#else
+ABSENT_IMPLEMENTATION(pagecrypt_armv8, "armv8", "needs an ARMv8 CPU");
+#endif

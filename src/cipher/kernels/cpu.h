@@ -1,0 +1,15 @@
+/* Whether this CPU, and the kernel that saves its registers, can run each of our kernels. These are
+ * compiled apart from the kernels, without their instruction-set flags. */
+#ifndef PAGECRYPT_CPU_H
+#define PAGECRYPT_CPU_H
+
+#include <stdbool.h>
+
+#define KERNEL_VERSION "pagecrypt " PAGECRYPT_VERSION
+
+bool pagecrypt_probe_aesni(const char **detail);
+bool pagecrypt_probe_vaes256(const char **detail);
+bool pagecrypt_probe_vaes512(const char **detail);
+bool pagecrypt_probe_armv8(const char **detail);
+
+#endif

@@ -1,0 +1,117 @@
+/* Round keys, and the AES rounds over several vectors at once. Include a vector header first. */
+#ifndef PAGECRYPT_ROUNDS_H
+#define PAGECRYPT_ROUNDS_H
+
+#include "kernels/key_expansion.h"
+
+enum {
+    VECTOR_BYTES = VECTOR_BLOCKS * BLOCK_BYTES,
+    /* A round takes four cycles, and two can start in each cycle. */
+    GROUP_VECTORS = 8,
+    GROUP_BLOCKS = GROUP_VECTORS * VECTOR_BLOCKS,
+    GROUP_BYTES = GROUP_VECTORS * VECTOR_BYTES,
+};
+
+/* Laid out so that both key sizes and both architectures share one body. `outer` is the key that
+ * belongs to no round instruction: x86 adds it before the first round, and ARM in the last. */
+typedef struct {
+    block outer;
+    block middle[AES256_ROUNDS - 1];
+    block last;
+    int rounds;
+} round_keys;
+
+typedef struct {
+    round_keys data[2]; /* by direction */
+    union {
+        round_keys tweak; /* XTS */
+        /* GCM: descending powers of the hash key, and zeros for a load that runs past the first. */
+        block hash_powers[GROUP_BLOCKS + VECTOR_BLOCKS - 1];
+    };
+} kernel_state;
+
+/* Decryption uses the equivalent inverse cipher of FIPS 197, section 5.3.5. */
+static void arrange_keys(round_keys *keys, const uint32_t *words, int rounds,
+                         cipher_direction direction) {
+    keys->rounds = rounds;
+    for (int i = 0; i <= rounds; i++) {
+        block key = block_load(words + 4 * (direction == ENCRYPT ? i : rounds - i));
+        if (direction == DECRYPT && i != 0 && i != rounds)
+            key = block_unmix_columns(key);
+        if (i == rounds)
+            keys->last = key;
+        else if (i == (KEY_LEADS_ROUND ? rounds - 1 : 0))
+            keys->outer = key;
+        else
+            keys->middle[KEY_LEADS_ROUND ? i : i - 1] = key;
+    }
+}
+
+INLINE block block_whiten(const round_keys *keys, block b) {
+    if (!KEY_LEADS_ROUND)
+        b ^= keys->outer;
+    return b;
+}
+
+/* Takes a whitened block through all rounds, and returns the result XOR `mask`. */
+INLINE block block_finish(const round_keys *keys, block b, block mask, cipher_direction direction) {
+    UNROLLED(round, AES128_ROUNDS - 1)
+        b = block_round(b, keys->middle[round], direction);
+    if (keys->rounds == AES256_ROUNDS) {
+        UNROLLED(round, AES256_ROUNDS - AES128_ROUNDS)
+            b = block_round(b, keys->middle[AES128_ROUNDS - 1 + round], direction);
+    }
+    return block_last_round(b, keys->outer, keys->last ^ mask, direction);
+}
+
+INLINE block block_encrypt(const round_keys *keys, block b) {
+    return block_finish(keys, block_whiten(keys, b), block_of(0, 0), ENCRYPT);
+}
+
+/* The keys of the first and last step, which a mode holds in registers for a whole call. */
+typedef struct {
+    vector outer, last;
+} end_keys;
+
+INLINE end_keys end_keys_of(const round_keys *keys) {
+    return (end_keys){vector_broadcast(keys->outer), vector_broadcast(keys->last)};
+}
+
+INLINE vector whiten(end_keys ends, vector v) {
+    if (!KEY_LEADS_ROUND)
+        v ^= ends.outer;
+    return v;
+}
+
+INLINE void middle_round(const round_keys *keys, int round, vector *v, int count,
+                         cipher_direction direction) {
+    vector key = vector_broadcast(keys->middle[round]);
+    UNROLLED(i, count) {
+        v[i] = vector_round(v[i], key, direction);
+        PIN(v[i]);
+    }
+}
+
+/* Every round from `first` (at most 9) up to the last, which is left out. */
+INLINE void middle_rounds(const round_keys *keys, int first, vector *v, int count,
+                          cipher_direction direction) {
+    UNROLLED(round, AES128_ROUNDS - 1 - first)
+        middle_round(keys, first + round, v, count, direction);
+    if (keys->rounds == AES256_ROUNDS) {
+        UNROLLED(round, AES256_ROUNDS - AES128_ROUNDS)
+            middle_round(keys, AES128_ROUNDS - 1 + round, v, count, direction);
+    }
+}
+
+/* The last round's result XOR `mask`. The mask joins the key, off the critical path. */
+INLINE vector last_round(end_keys ends, vector v, vector mask, cipher_direction direction) {
+    return vector_last_round(v, ends.outer, ends.last ^ mask, direction);
+}
+
+/* Keeps the compiler from carrying values in memory across this point in registers. It would hoist
+ * all round keys out of a loop, run out of registers, and copy them to the stack on every call. */
+INLINE void reload_memory(void) {
+    __asm__ volatile("" ::: "memory");
+}
+
+#endif

@@ -1,0 +1,14 @@
+/* VAES, VPCLMULQDQ and AVX-512 (F, BW, VL): AMD since Zen 4, Intel servers since Ice Lake.
+ * Thirty-two blocks are in flight, in eight registers, which covers a four-cycle round on Zen 5's
+ * two full-width AES units. */
+#include "implementation.h"
+
+#ifdef __x86_64__
+#include "vector/avx512.h"
+
+#include "modes/kernel.h"
+
+const implementation_table pagecrypt_vaes512 = KERNEL_TABLE("vaes512", pagecrypt_probe_vaes512);
+#else
+ABSENT_IMPLEMENTATION(pagecrypt_vaes512, "vaes512", "needs an x86-64 CPU");
+#endif
