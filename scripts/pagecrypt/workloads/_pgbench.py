@@ -1,6 +1,5 @@
 """What all loads that pgbench drives share: clients, warm-up, latency percentiles and the time series."""
 
-import statistics
 from abc import ABC
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from pagecrypt.logs import pgbench
 from pagecrypt.processes import describe_exit, last_lines
 from pagecrypt.store.records import Measurement
 from pagecrypt.workloads import Count, Outcome, TimedWorkload, Trial
+from pagecrypt.workloads._latencies import percentiles
 
 _LOG_PREFIX = "latencies"
 # Logging a transaction costs pgbench about a microsecond, so only a random sample of them is logged.
@@ -21,8 +21,6 @@ _LOGGED_PER_SECOND = 2000
 _MOST_LOGGED = 500_000
 # Without a warm-up to judge by, a client is taken to be this fast.
 _GUESSED_TPS_PER_CLIENT = 10_000
-# With fewer, the 99th percentile would be little more than the maximum.
-_FEWEST_FOR_P99 = 100
 _MOST_SERIES_POINTS = 120
 
 
@@ -61,7 +59,7 @@ class PgbenchLoad(TimedWorkload, ABC):
             output = self._pgbench(trial, [*arguments, *logging, progress], self.duration, trial.seed)
         result = pgbench.parse(output)
         throughput = [Measurement("tps", result.tps, "tps", "higher")]
-        latencies = _percentiles(logged_latencies_ms(trial.scratch))
+        latencies = percentiles(logged_latencies_ms(trial.scratch))
         outcome = Outcome(
             # At a fixed rate the throughput is given, and the latency is the result.
             [*reversed(latencies), *throughput] if self.rate else [*throughput, *latencies],
@@ -90,10 +88,3 @@ def logged_latencies_ms(folder: Path) -> list[float]:
         with path.open() as log:
             latencies += [int(field) / 1000 for line in log if (field := line.split(" ", 3)[2]).isdigit()]
     return latencies
-
-
-def _percentiles(latencies_ms: list[float]) -> list[Measurement]:
-    found = {"latency_p50": statistics.median(latencies_ms)} if latencies_ms else {}
-    if len(latencies_ms) >= _FEWEST_FOR_P99:
-        found["latency_p99"] = statistics.quantiles(latencies_ms, n=100, method="inclusive")[98]
-    return [Measurement(metric, value, "ms", "lower") for metric, value in found.items()]

@@ -1,0 +1,70 @@
+"""What loads of queries that are timed one by one share."""
+
+import statistics
+import time
+from abc import ABC
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, ClassVar
+
+import psycopg
+from psycopg.rows import TupleRow
+from pydantic import Field
+
+from pagecrypt.errors import HarnessError
+from pagecrypt.store.records import Measurement
+from pagecrypt.workloads import Count, Outcome, Trial, Workload
+from pagecrypt.workloads._latencies import percentiles
+from pagecrypt.workloads._sql import Connection, measured_on
+
+Result = psycopg.Cursor[TupleRow]
+
+
+class QueryLoad(Workload, ABC):
+    QUICK: ClassVar[dict[str, Any]] = {"repetitions": 1, "warmup_passes": 0}
+
+    # Passes over all the queries. A query's sample is the median of its times.
+    repetitions: Count = 1
+    warmup_passes: Annotated[int, Field(strict=True, ge=0, le=1000)] = 1
+
+    def time_queries(
+        self, trial: Trial, texts: Mapping[str, str], check: Callable[[str, Result], None] | None = None
+    ) -> Outcome:
+        """Run the queries on one connection. `check` is given each measured result, once the clock has stopped."""
+        seconds: dict[str, list[float]] = {name: [] for name in texts}
+        results = []
+        with trial.server.connect() as connection:
+            if not self.writes:
+                connection.execute("SET default_transaction_read_only = on")
+            for name in [*texts] * self.warmup_passes:
+                _execute(connection, name, texts[name])
+            with measured_on(connection, trial):
+                for name in [*texts] * self.repetitions:
+                    clock = time.perf_counter()
+                    result = _execute(connection, name, texts[name])
+                    seconds[name].append(time.perf_counter() - clock)
+                    if check:
+                        results.append((name, result))
+            if check:
+                for name, result in results:
+                    check(name, result)
+        return _summarise(seconds)
+
+
+def _execute(connection: Connection, name: str, text: str) -> Result:
+    """Returns when every row has arrived, and before any is converted."""
+    try:
+        return connection.execute(text.encode())
+    except psycopg.Error as error:
+        raise HarnessError(f"query {name} failed", detail=str(error).strip()) from error
+
+
+def _summarise(seconds: Mapping[str, list[float]]) -> Outcome:
+    medians = {name: statistics.median(times) for name, times in seconds.items()}
+    every_time = [each for times in seconds.values() for each in times]
+    measurements = [
+        Measurement("query_geomean", statistics.geometric_mean(medians.values()), "s", "lower"),
+        *(Measurement(f"query_{name}", median, "s", "lower") for name, median in medians.items()),
+        Measurement("queries_per_hour", 3600 / statistics.fmean(every_time), "queries/h", "higher"),
+        *percentiles([1000 * each for each in every_time]),
+    ]
+    return Outcome(measurements, transactions=len(every_time))
