@@ -1,1 +1,171 @@
-"""Runs a study in QEMU."""
+"""The target `guest`: each boot is a QEMU guest that runs this machine's own programs on a kernel of its own."""
+
+import compileall
+import contextlib
+import dataclasses
+import json
+import os
+import sys
+import time
+from pathlib import Path
+
+from pagecrypt import console, step
+from pagecrypt.drivers.guest import disks, kernel, packages, qemu
+from pagecrypt.drivers.guest.initramfs import Job
+from pagecrypt.engine.setups import needed_variables
+from pagecrypt.engine.work import WorkFolder
+from pagecrypt.errors import HarnessError, InputError
+from pagecrypt.host import image, state, tuning
+from pagecrypt.plan import Boot
+from pagecrypt.progress import Progress
+from pagecrypt.store.records import BootRecord, NoteRecord, Options, TrialRecord
+from pagecrypt.store.run import Run, write_atomically
+from pagecrypt.study.model import Study
+
+_PASSED_VARIABLES = ("PATH", "HOME", "LANG", "LD_LIBRARY_PATH", "PG_CONFIG", "CONDA_PREFIX", "XDG_CACHE_HOME")
+_PASSED_PREFIXES = ("PAGECRYPT_", "PYTHON")
+_BOOT_LIMIT_SECONDS = 900
+
+
+def check(study: Study, options: Options) -> None:
+    qemu.require_qemu()
+    qemu.choose_hardware(options)
+    if options.guest_cpu:
+        qemu.require_cpu_model(options.guest_cpu)
+    for variant in (study.variant(each.name) for each in study.variants):
+        if variant.connection is not None or "load_host" in variant.features:
+            raise InputError(
+                f"a guest has no network, and variant {variant.name} needs one",
+                hint="remove `connection` and `load_host`, or choose another --target",
+            )
+    for path in filter(None, (options.guest_kernel, *(profile.kernel for profile in study.profiles))):
+        image.release(Path(path))
+
+
+def boot_seconds(options: Options) -> float:
+    """Emulated, most of it is Python and PostgreSQL starting."""
+    return 40.0 if qemu.choose_hardware(options).emulated else 5.0
+
+
+def memory_bytes(options: Options) -> int:
+    return qemu.choose_hardware(options).memory_bytes
+
+
+def observe(options: Options) -> state.KernelState:
+    """The state of a guest that is booted with no profile."""
+    console.note("booting a guest to see which mitigations it runs")
+    lines: list[str] = []
+    script = "cd /sys/devices/system/cpu; grep . vulnerabilities/* ./smt/active; grep -m1 ^flags /proc/cpuinfo"
+    usual = kernel.choose(options.guest_kernel, packages.kernel_packages())
+    job = Job(["/bin/sh", "-c", script], {"PATH": os.environ.get("PATH", os.defpath)})
+    qemu.boot(qemu.choose_hardware(options), usual, (), job, on_line=lines.append, timeout_seconds=_BOOT_LIMIT_SECONDS)
+    return state.parse("\n".join(lines))
+
+
+def drive(run: Run) -> None:
+    progress = Progress(run)
+    if progress.next_boot() is None:
+        return
+    work = WorkFolder(run.header, progress.study)
+    work.create()
+    hardware, kernel_packages = _fixed_for_run(work, run.header.options)
+    if hardware.emulated:
+        console.warn("the guest is emulated: its timings prove that the study runs, and say nothing of any hardware")
+    argv = [sys.executable, "-m", "pagecrypt.step", str(run.folder), "--prepared", f"--host={progress.host}"]
+    argv += ["--emulated"] if hardware.emulated else []
+    job = Job(argv, _environment(progress.study), run.folder, disks.prepare(progress, work, hardware.memory_bytes))
+    _compile_bytecode()
+
+    with contextlib.ExitStack() as stack:
+        if run.header.options.tune:
+            for name, change in stack.enter_context(tuning.tuned(work.path)).items():
+                progress.record(NoteRecord(text=f"tuned on the guest's host: {name} {change}"))
+        while boot := (progress := Progress(run)).next_boot():
+            path = (boot.profile and boot.profile.kernel) or run.header.options.guest_kernel
+            _run_boot(progress, boot, hardware, kernel.choose(path, kernel_packages), job, work)
+    if not any(record.boot_id for record in progress.boot_records) and progress.boot_records:
+        raise HarnessError("no guest came up", detail=progress.boot_records[-1].problem, hint="run `pagecrypt doctor`")
+
+
+def _fixed_for_run(work: WorkFolder, options: Options) -> tuple[qemu.Hardware, list[str]]:
+    """The guest's hardware and kernel as at the run's start: an update before `resume` must not change them."""
+    path = work.path / "guest.json"
+    if not path.exists():
+        hardware = dataclasses.asdict(qemu.choose_hardware(options))
+        names = packages.kernel_packages()
+        write_atomically(path, json.dumps({"format": 1, "hardware": hardware, "kernel": names}).encode())
+    fixed = json.loads(path.read_text())
+    return qemu.Hardware(**fixed["hardware"]), fixed["kernel"]
+
+
+def _environment(study: Study) -> dict[str, str]:
+    needed = {name for each in study.variants for name in needed_variables(study.variant(each.name))}
+    # The step's output is a serial port, which looks like a terminal whatever ours is.
+    return {"TERM": "dumb", "NO_COLOR": "1"} | {
+        name: value
+        for name, value in os.environ.items()
+        if name in needed or name in _PASSED_VARIABLES or name.startswith(_PASSED_PREFIXES)
+    }
+
+
+def _compile_bytecode() -> None:
+    """A guest forgets what it compiles, and would do it again, slowly, at every boot."""
+    compileall.compile_dir(Path(step.__file__).parent, quiet=2)
+    for module in list(sys.modules.values()):
+        if isinstance(source := getattr(module, "__dict__", {}).get("__file__"), str):
+            compileall.compile_file(source, quiet=2)
+
+
+def _run_boot(
+    progress: Progress, boot: Boot, hardware: qemu.Hardware, chosen: kernel.Kernel, job: Job, work: WorkFolder
+) -> None:
+    """Every boot leaves a record that brings the run nearer to its end, even if the guest itself writes none."""
+    console.note(f"{progress.describe()} block {boot.block}: booting {boot.profile_name or 'the guest'}")
+    arguments = boot.profile.arguments if boot.profile else ()
+    sizing = progress.study.sizing(hardware.memory_bytes)
+    # The step ends a trial that hangs. This limit is for a step that hangs itself, under a kernel that lives.
+    trial_seconds = sum(each.workload.timeout or 20 * each.estimated_seconds(sizing) + 600 for each in boot.trials)
+    limit_seconds = _BOOT_LIMIT_SECONDS + trial_seconds * (10 if hardware.emulated else 2)
+    try:
+        status = qemu.boot(
+            hardware,
+            chosen,
+            arguments,
+            job,
+            on_line=console.note,
+            timeout_seconds=limit_seconds,
+            scratch_parent=work.path,
+        )
+    except qemu.GuestError as error:
+        _record_loss(progress, boot, hardware, error)
+        return
+    if status not in (step.DONE, step.NEEDS_BOOT):
+        raise HarnessError(
+            f"the step in the guest failed with exit status {status}; its message is above",
+            hint=f"every finished sample is kept: mend the cause, then run `pagecrypt resume {progress.run.folder}`",
+        )
+
+
+def _record_loss(before: Progress, boot: Boot, hardware: qemu.Hardware, error: qemu.GuestError) -> None:
+    """A guest that was lost in a trial fails that trial. One that never reached its trials is a failed boot."""
+    console.warn(str(error))
+    problem = "; ".join(filter(None, (error.message, error.detail)))
+    progress = Progress(before.run)
+    came_up = progress.boot_records[len(before.boot_records) :]
+    if not came_up:
+        progress.record_failed_boot(boot, BootRecord(emulated=hardware.emulated, problem=problem))
+    elif trial := next(filter(progress.is_pending, boot.trials), None):
+        progress.record(
+            TrialRecord(
+                block=trial.block,
+                profile=boot.profile_name,
+                variant=trial.combination.name,
+                workload=trial.workload.name,
+                boot_id=came_up[-1].boot_id,
+                emulated=hardware.emulated,
+                status="failed",
+                role="counts" if trial.counting else "sample",
+                error=problem,
+                started=time.time(),
+            )
+        )

@@ -4,10 +4,6 @@
 # signs of life and the job's exit status. If a command fails, this script ends and the kernel panics.
 set -e
 [ $$ -eq 1 ]
-# Set by /job, which also puts the command in "$@".
-owner='' shared_folder='' disk_folder=''
-# shellcheck source=/dev/null
-. /job
 
 /busybox mkdir -p /bin /dev /proc /host /changes /root
 /busybox mount -t devtmpfs dev /dev
@@ -36,16 +32,31 @@ mount -t devtmpfs dev /root/dev
 mkdir -p /dev/shm
 mount -t tmpfs shm /root/dev/shm
 /busybox ln -s /proc/self/fd /dev/fd
-[ -z "$shared_folder" ] || { mkdir -p "/root$shared_folder" && mount -t 9p -o "$options" shared "/root$shared_folder"; }
-[ -z "$disk_folder" ] || { mkdir -p "/root$disk_folder" && mount -t ext4 -o noinit_itable /dev/vda "/root$disk_folder"; }
+
+mount_shared() {
+    mkdir -p "/root$1"
+    mount -t 9p -o "$options" shared "/root$1"
+}
+mount_disk() {
+    mkdir -p "/root$2"
+    mount -t ext4 -o noinit_itable "$1" "/root$2"
+}
+# /job sets uid, mounts the job's folders, and puts its command in "$@".
+uid=0
+# shellcheck source=/dev/null
+. /job
+
+# What the host has tuned is not the guest's to undo.
+mkdir -p /root/run/pagecrypt
+mount -t tmpfs -o "uid=$uid" tuning /root/run/pagecrypt
 
 # The guest is the job's alone, so it may limit memory and count events without being root.
 if mount -t cgroup2 cgroup /root/sys/fs/cgroup; then
     echo +memory >/root/sys/fs/cgroup/cgroup.subtree_control || true
-    chown "$owner" /root/sys/fs/cgroup /root/sys/fs/cgroup/cgroup.procs /root/sys/fs/cgroup/cgroup.subtree_control
+    chown "$uid" /root/sys/fs/cgroup /root/sys/fs/cgroup/cgroup.procs /root/sys/fs/cgroup/cgroup.subtree_control
 fi
 [ ! -e /proc/sys/kernel/perf_event_paranoid ] || echo -1 >/proc/sys/kernel/perf_event_paranoid
-[ ! -d /root/sys/kernel/tracing ] || mount -t tracefs -o "uid=${owner%:*}" tracefs /root/sys/kernel/tracing
+[ ! -d /root/sys/kernel/tracing ] || mount -t tracefs -o "uid=$uid" tracefs /root/sys/kernel/tracing
 ip link set lo up
 
 while sleep 5; do echo alive; done >&4 &
@@ -54,7 +65,6 @@ chroot /root "$@" >&3 2>&3 3>&- 4>&- || status=$?
 
 kill -9 -1 # every other process of the guest
 sync
-[ -z "$disk_folder" ] || mount -o remount,ro "/root$disk_folder" || true
 echo "exit $status" >&4
 # Changing a terminal's settings waits until its output has been sent.
 stty raw <&3

@@ -15,14 +15,14 @@ from pagecrypt.processes import Argv, run_program
 
 @dataclass(frozen=True)
 class Job:
-    """A command to run in a guest, as the calling user. It sees the host's files, and what it writes is lost, but:"""
+    """A command to run in a guest, as the caller. It sees the host's files; its own last only in the places below."""
 
     argv: Argv
     environment: Mapping[str, str] = field(default_factory=dict)
     # A folder of the host that it may write to.
     shared_folder: Path | None = None
-    # An ext4 image, and the folder of the host in whose place it appears.
-    disk: tuple[Path, Path] | None = None
+    # ext4 images, by the folder of the host in whose place each appears.
+    disks: Mapping[Path, Path] = field(default_factory=dict)
 
 
 def build(folder: Path, kernel: Kernel, job: Job) -> Path:
@@ -44,15 +44,23 @@ def build(folder: Path, kernel: Kernel, job: Job) -> Path:
 
 
 def _job_script(job: Job) -> str:
-    """The job travels in a file, as shell variables, so that none of it passes through the kernel's command line."""
+    """The job travels in a file, so that none of it passes through the kernel's command line."""
     groups = ",".join(map(str, {os.getegid(), *os.getgroups()}))
     as_caller = [resources.require_program("chroot", "coreutils"), f"--userspec=+{os.geteuid()}:+{os.getegid()}"]
     environment = [f"{name}={value}" for name, value in job.environment.items()]
-    argv = [*as_caller, f"--groups={groups}", "/", "/usr/bin/env", "-i", *environment, *job.argv]
-    variables = {
-        "owner": f"{os.geteuid()}:{os.getegid()}",
-        "shared_folder": job.shared_folder.resolve() if job.shared_folder else "",
-        "disk_folder": job.disk[1].resolve() if job.disk else "",
-    }
-    lines = [f"{name}={shlex.quote(str(value))}" for name, value in variables.items()]
-    return "\n".join([*lines, "set -- " + shlex.join(map(str, argv)), ""])
+    argv = [
+        *as_caller,
+        f"--groups={groups}",
+        "/",
+        "/usr/bin/env",
+        "-i",
+        f"--chdir={Path.cwd()}",
+        *environment,
+        *job.argv,
+    ]
+    mounts = [["mount_shared", str(job.shared_folder.resolve())]] if job.shared_folder else []
+    mounts += [
+        ["mount_disk", f"/dev/vd{chr(ord('a') + n)}", str(folder.resolve())] for n, folder in enumerate(job.disks)
+    ]
+    lines = [f"uid={os.geteuid()}", *map(shlex.join, mounts), "set -- " + shlex.join(map(str, argv))]
+    return "\n".join(lines) + "\n"

@@ -26,7 +26,7 @@ class Kernel:
     modules: dict[str, bytes]
 
 
-def from_image(path: Path) -> Kernel:
+def _from_image(path: Path) -> Kernel:
     """A kernel of the user's. Its modules, if any, lie under lib/modules beside it, or are installed."""
     release = image.release(path)
     roots = (path.parent, path.parent.parent, path.parent.parent / "usr", Path("/"))
@@ -34,15 +34,17 @@ def from_image(path: Path) -> Kernel:
     return Kernel(path, _modules_in_order(trees[0]) if trees else {})
 
 
-def distribution_kernel(names: list[str]) -> Kernel:
-    """The kernel that the packages `names` hold. With no names, the one that this machine runs."""
+def choose(path: Path | str | None, names: list[str]) -> Kernel:
+    """The image at `path`; else the kernel that the packages `names` hold; else the one that this machine runs."""
+    if path:
+        return _from_image(Path(path))
     if not names:
         if installed := packages.installed_kernel():
-            return from_image(installed)
+            return _from_image(installed)
         raise HarnessError(
             "found no kernel for the guest",
             detail="apt knows of none, and the image of the running kernel cannot be read",
-            hint="run `sudo apt-get update`, or give each profile a kernel from `pagecrypt build-kernel`",
+            hint="run `sudo apt-get update`, or name an image with --guest-kernel",
         )
     folder = packages.cached(names[0], lambda draft: _fetch(names, draft))
     modules = {path.stem.partition("-")[2]: path.read_bytes() for path in sorted(folder.glob("*.ko"))}
@@ -54,7 +56,7 @@ def _fetch(names: list[str], folder: Path) -> None:
     unpacked = folder / "unpacked"
     unpacked.mkdir()
     packages.unpack(names, unpacked)
-    kernel = from_image(next(path for path in unpacked.rglob("vmlinuz*") if not path.is_symlink()))
+    kernel = _from_image(next(path for path in unpacked.rglob("vmlinuz*") if not path.is_symlink()))
     for position, (name, code) in enumerate(kernel.modules.items()):
         (folder / f"{position:02}-{name}.ko").write_bytes(code)
 

@@ -16,11 +16,16 @@ from pagecrypt.drivers.guest.initramfs import Job
 from pagecrypt.drivers.guest.kernel import Kernel
 from pagecrypt.errors import HarnessError, InputError
 from pagecrypt.host import machine
-from pagecrypt.processes import describe_exit, last_lines, spawned
-from pagecrypt.units import format_seconds
+from pagecrypt.processes import describe_exit, last_lines, run_program, spawned
+from pagecrypt.store.records import Options
+from pagecrypt.units import format_bytes, format_seconds
 
 # Meltdown affects this model, so its kernel runs the mitigations that matter. ERMS makes emulated copying bytewise.
-EMULATED_CPU = "Haswell-v4,-erms"
+_EMULATED_CPU = "Haswell-v4,-erms"
+_EMULATED_MEMORY_BYTES = 2 * 2**30
+_LEAST_MEMORY_BYTES = 2**29
+# The limit of QEMU's default machine.
+_MOST_CORES = 255
 # A guest gives a sign of life every 5 s. The rest is patience with a busy host.
 SILENCE_SECONDS = 120.0
 
@@ -47,6 +52,14 @@ def require_qemu() -> Path:
     raise InputError("QEMU is not installed", hint="install the package qemu-system-x86")
 
 
+def require_cpu_model(cpu: str) -> None:
+    models = re.findall(
+        r"^(?:x86| ) (\S+)", run_program([require_qemu(), "-cpu", "help"]).stdout.partition("\n\n")[0], re.MULTILINE
+    )
+    if (model := cpu.partition(",")[0]) not in models:
+        raise InputError(f'QEMU has no CPU model "{model}"', hint="`qemu-system-x86_64 -cpu help` lists them")
+
+
 def kvm_problem() -> str | None:
     """Why guests cannot run on the real CPU; None if they can."""
     if not {"vmx", "svm"} & machine.cpu_flags():
@@ -58,16 +71,24 @@ def kvm_problem() -> str | None:
     return None
 
 
-def choose_hardware(accel: str) -> Hardware:
-    """Half of the host's memory, and its CPU where KVM works and `accel` is not "tcg"."""
-    half_bytes = machine.memory_bytes() // 2 // 2**27 * 2**27
-    problem = "emulation was asked for" if accel == "tcg" else kvm_problem()
-    if problem is None:
-        return Hardware(emulated=False, cpu="host", cores=min(machine.cores(), 255), memory_bytes=half_bytes)
-    if accel == "kvm":
-        raise InputError("KVM cannot be used here", detail=problem, hint="join the group kvm, or use --accel tcg")
-    # Emulated CPUs spend so long waiting for each other that one is faster than two.
-    return Hardware(emulated=True, cpu=EMULATED_CPU, cores=1, memory_bytes=min(half_bytes, 2 * 2**30))
+def choose_hardware(options: Options) -> Hardware:
+    """By default the host's CPUs where KVM works, and half of its memory."""
+    problem = "emulation was asked for" if options.accel == "tcg" else kvm_problem()
+    if problem and options.accel == "kvm":
+        raise InputError("KVM cannot be used here", detail=problem, hint="enable it, or use --accel tcg")
+    host_bytes = machine.memory_bytes()
+    half_bytes = host_bytes // 2**28 * 2**27
+    memory_bytes = options.guest_memory_bytes or (min(half_bytes, _EMULATED_MEMORY_BYTES) if problem else half_bytes)
+    if not _LEAST_MEMORY_BYTES <= memory_bytes <= host_bytes:
+        raise InputError(
+            f"a guest cannot have {format_bytes(memory_bytes)} of memory",
+            hint=f"set --guest-memory between {format_bytes(_LEAST_MEMORY_BYTES)} and {format_bytes(host_bytes)}",
+        )
+    if problem:
+        # Emulated CPUs spend so long waiting for each other that one is faster than two.
+        return Hardware(emulated=True, cpu=options.guest_cpu or _EMULATED_CPU, cores=1, memory_bytes=memory_bytes)
+    cores = min(machine.cores(), _MOST_CORES)
+    return Hardware(emulated=False, cpu=options.guest_cpu or "host", cores=cores, memory_bytes=memory_bytes)
 
 
 def boot(
@@ -96,9 +117,9 @@ def boot(
             return int(ended[1])
         if hang:
             raise GuestError(f"the guest hung, and was ended: {hang}", detail=_last_words(console_log))
-        if qemu.returncode != 0:
+        if qemu.returncode != 0:  # No fault of the guest's, so another profile would fare no better.
             complaints = [line for line in qemu_log.read_text().splitlines() if "warning: TCG" not in line]
-            raise GuestError(f"QEMU {describe_exit(qemu.returncode)}", detail=last_lines("\n".join(complaints)))
+            raise HarnessError(f"QEMU {describe_exit(qemu.returncode)}", detail=last_lines("\n".join(complaints)))
         raise GuestError("the guest stopped before its work was done", detail=_last_words(console_log))
 
 
@@ -149,9 +170,9 @@ def _command(hardware: Hardware, job: Job, console_log: Path, status_log: Path) 
     if job.shared_folder:
         argv += ["-fsdev", f"local,id=shared,path={_escaped(job.shared_folder)},security_model=none"]
         argv += ["-device", "virtio-9p-pci,fsdev=shared,mount_tag=shared"]
-    if job.disk:
-        cache = "none" if _allows_direct_io(job.disk[0]) else "writeback"
-        argv += ["-drive", f"file={_escaped(job.disk[0])},format=raw,if=virtio,cache={cache}"]
+    for image in job.disks.values():
+        cache = "none" if _allows_direct_io(image) else "writeback"
+        argv += ["-drive", f"file={_escaped(image)},format=raw,if=virtio,cache={cache},werror=report"]
     return argv
 
 
