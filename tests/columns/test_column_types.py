@@ -157,12 +157,17 @@ def test_values_of_format_1_stay_readable(site, connection):
     key_file = site.key_file.with_name("sample.key")
     key_file.write_bytes(bytes(range(32)))
     site.move_key_into(connection, key_file)
-    answers = connection.execute("""
-        SELECT 'EXMsIR3t4lvvm8ocBTIpQLtOi+EMTmEQfFHo+NV8viIG'::enc_int4 < 'EUszV2BIaHShBaNh6suiYl5fPaJNaTOJSasgEVsOckS9',
-               'Enkzz+FglYH1l4YFKxQ4T/BpwCRwPtpnkBFTjuvoYxiCXKZe2Q=='::enc_int8 < 'EilkucBKMPjPdnfncVppO+kzWj006V39UAcS2LscrDQAi+/3EA==',
-               'EzbOUdW3PsIOtB18rkY41Ro24gjym1jXkAxcAnY='::enc_text < 'Ez4eh87yBbFNzRl+Lm97RiCCZRdfuBEeYQMZQ/FdlQ=='
-    """)
-    assert answers.fetchone() == (True, True, True)
+    # Under the key 00 01 … 1f: -1 and 1; 255 and 2**40; the empty text and é.
+    samples = {
+        "enc_int4": ["EXMsIR3t4lvvm8ocBTIpQLtOi+EMTmEQfFHo+NV8viIG", "EUszV2BIaHShBaNh6suiYl5fPaJNaTOJSasgEVsOckS9"],
+        "enc_int8": [
+            "Enkzz+FglYH1l4YFKxQ4T/BpwCRwPtpnkBFTjuvoYxiCXKZe2Q==",
+            "EilkucBKMPjPdnfncVppO+kzWj006V39UAcS2LscrDQAi+/3EA==",
+        ],
+        "enc_text": ["EzbOUdW3PsIOtB18rkY41Ro24gjym1jXkAxcAnY=", "Ez4eh87yBbFNzRl+Lm97RiCCZRdfuBEeYQMZQ/FdlQ=="],
+    }
+    for type_name, pair in samples.items():
+        assert connection.execute(f"SELECT %s::{type_name} < %s", pair).fetchone() == (True,)
 
 
 @pytest.mark.parametrize("kind", ["int4", "int8", "text"])

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from pathlib import Path
 from typing import Annotated, ClassVar, Self
 
 from pydantic import AfterValidator, model_validator
@@ -41,6 +42,9 @@ class VendorColumns(Feature):
         if not self.codec and not self.key_file:
             raise ValueError("the client must encrypt as the server expects: give codec, key_file or both")
         return self
+
+    def input_files(self) -> list[Path]:
+        return [self.codec] if self.codec else []
 
     def configure(self, setup: ServerSetup) -> None:
         for source, name in ((self.codec, CODEC_NAME), (self.key_file, KEY_NAME)):

@@ -1,4 +1,4 @@
-"""sysbench on its table (id, k, c, pad), whose columns the variant may encrypt. The client's cipher work is timed too."""
+"""sysbench on its table (id, k, c, pad), whose columns the variant may encrypt. The client's cipher is timed too."""
 
 import math
 import os
@@ -25,7 +25,6 @@ _SCRIPTS = Path(columns.__file__).with_name("lua")
 # For the plan, with every column encrypted and both indexes.
 _BYTES_PER_ROW = 500
 _ROWS_LOADED_PER_SECOND = 50_000
-_GRACE_SECONDS = 600
 _GOLDEN_FRACTION = 0.618
 
 
@@ -46,7 +45,7 @@ class Sysbench(TimedWorkload):
 
     def data_set(self, sizing: Sizing) -> DataSet:
         all_rows = self.tables * self.rows
-        name = f"sysbench {self.tables} tables of {self.rows} rows"
+        name = f"sysbench {self.tables} × {self.rows} rows"
         return DataSet(name, all_rows * _BYTES_PER_ROW, all_rows / _ROWS_LOADED_PER_SECOND)
 
     def require_available(self) -> None:
@@ -63,9 +62,7 @@ class Sysbench(TimedWorkload):
         server.execute("".join(f"CREATE TABLE {table} ({definition});" for table in tables))
         workers = min(self.tables, len(os.sched_getaffinity(0)), 32)
         _equip(scratch, server.setup)
-        # Long enough for an emulated guest, or a distant server.
-        limit_seconds = 100 * self.data_set(sizing).estimated_load_seconds
-        self._sysbench(Client(server), scratch, ["--rand-seed=1", f"--threads={workers}", "fill"], limit_seconds)
+        self._sysbench(Client(server), scratch, ["--rand-seed=1", f"--threads={workers}", "fill"])
         with ThreadPoolExecutor(workers) as pool:
             list(pool.map(lambda table: _index(server, table), tables))
 
@@ -96,12 +93,11 @@ class Sysbench(TimedWorkload):
             "--rand-type=uniform",
             # To sysbench a seed is a C int, and zero means the clock.
             f"--rand-seed={seed % (2**31 - 1) + 1}",
-            "--thread-init-timeout=300",
             "run",
         ]
-        return self._sysbench(trial.client, trial.scratch, arguments, seconds)
+        return self._sysbench(trial.client, trial.scratch, arguments)
 
-    def _sysbench(self, client: Client, folder: Path, arguments: list[str], seconds: float) -> str:
+    def _sysbench(self, client: Client, folder: Path, arguments: list[str]) -> str:
         layout = Layout.of(client.server.setup)
         argv = [
             "sysbench",
@@ -118,7 +114,7 @@ class Sysbench(TimedWorkload):
             f"--text-type={layout.text_type}",
             *arguments,
         ]
-        result = client.run(argv, folder=folder, timeout_seconds=seconds + _GRACE_SECONDS)
+        result = client.run(argv, folder=folder)
         output = result.stdout + result.stderr
         # A thread that fails while filling tables leaves the exit status at zero.
         complaints = [line[:300] for line in output.splitlines() if line.startswith(("FATAL", "PANIC"))]

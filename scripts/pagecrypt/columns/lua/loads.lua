@@ -60,11 +60,11 @@ end
 
 sysbench.cmdline.commands = {fill = {fill_tables, sysbench.cmdline.PARALLEL_COMMAND}}
 
--- Prepares a statement in which each of :id, :integer and :text is a parameter of that type. Returns a function that
+-- Prepares a statement in which each of <id>, <integer> and <text> is a parameter of that type. Returns a function that
 -- runs it with the given texts.
 local function prepare(template, table_number)
    local types = {id = options.id_type, integer = options.integer_type, text = options.text_type}
-   local query, count = template:format("sbtest" .. table_number):gsub(":(%a+)", function(name)
+   local query, count = template:format("sbtest" .. table_number):gsub("<(%a+)>", function(name)
       return "CAST(? AS " .. types[name] .. ")"
    end)
    local statement, parameters = connection:prepare(query), {}
@@ -105,10 +105,11 @@ local function any_range()
    return first, first + RANGE_SIZE - 1
 end
 
+-- Results are cast to text because sysbench fetches those of prepared statements in binary.
 local LOADS = {}
 
 LOADS["point-select"] = {
-   queries = {select = "SELECT c FROM %s WHERE id = :id"},
+   queries = {select = "SELECT c::text FROM %s WHERE id = <id>"},
    run = function(on)
       local id = any_row()
       assert(id_in(on.select(encrypt_id(id))) == id, "wrong answer: another row")
@@ -116,7 +117,7 @@ LOADS["point-select"] = {
 }
 
 LOADS["point-select-by-k"] = {
-   queries = {select = "SELECT c FROM %s WHERE k = :integer"},
+   queries = {select = "SELECT c::text FROM %s WHERE k = <integer>"},
    run = function(on)
       local id = any_row()
       assert(id_in(on.select(codec.encrypt_integer(k_of(id)))) == id, "wrong answer: another row")
@@ -124,7 +125,7 @@ LOADS["point-select-by-k"] = {
 }
 
 LOADS["range-sum"] = {
-   queries = {sum = "SELECT SUM(k) FROM %s WHERE id BETWEEN :id AND :id"},
+   queries = {sum = "SELECT SUM(k)::text FROM %s WHERE id BETWEEN <id> AND <id>"},
    run = function(on)
       local first, last = any_range()
       local expected = 0
@@ -136,7 +137,7 @@ LOADS["range-sum"] = {
 }
 
 LOADS["range-sum-by-k"] = {
-   queries = {sum = "SELECT SUM(k) FROM %s WHERE k BETWEEN :integer AND :integer"},
+   queries = {sum = "SELECT SUM(k)::text FROM %s WHERE k BETWEEN <integer> AND <integer>"},
    run = function(on)
       local first, last = any_range()
       check_sum(on.sum(codec.encrypt_integer(first), codec.encrypt_integer(last)), (first + last) * RANGE_SIZE / 2)
@@ -145,10 +146,10 @@ LOADS["range-sum-by-k"] = {
 
 LOADS["write-mix"] = {
    queries = {
-      increment = "UPDATE %s SET k = k + :integer WHERE id = :id",
-      update = "UPDATE %s SET c = :text WHERE id = :id",
-      delete = "DELETE FROM %s WHERE id = :id",
-      insert = "INSERT INTO %s (id, k, c, pad) VALUES (:id, :integer, :text, :text)",
+      increment = "UPDATE %s SET k = k + <integer> WHERE id = <id>",
+      update = "UPDATE %s SET c = <text> WHERE id = <id>",
+      delete = "DELETE FROM %s WHERE id = <id>",
+      insert = "INSERT INTO %s (id, k, c, pad) VALUES (<id>, <integer>, <text>, <text>)",
    },
    run = function(on)
       local updated, replaced = any_row(), any_row()
