@@ -1,10 +1,15 @@
 """What this machine is. Everything here only reads, and nothing names the machine or its users."""
 
+import ctypes
+import mmap
 import os
 import platform
 from pathlib import Path
 
 CPU_FOLDER = "sys/devices/system/cpu"
+
+# push rbx; mov eax, 0x40000000; cpuid; mov eax, ebx; pop rbx; ret. It returns the start of the hypervisor's name.
+_HYPERVISOR_NAME_CODE = bytes.fromhex("53 b800000040 0fa2 89d8 5b c3")
 
 
 def read(path: Path) -> str:
@@ -61,10 +66,26 @@ def turbo(root: Path = Path("/")) -> str:
     return {"1": "on", "0": "off"}.get(read(root / CPU_FOLDER / "cpufreq/boost"), "unknown")
 
 
+def is_emulated() -> bool:
+    """Whether QEMU emulates this x86 CPU. Only CPUID tells that from virtualization, and Linux does not pass it on."""
+    if platform.machine() != "x86_64" or "hypervisor" not in cpu_flags():
+        return False
+    try:
+        page = mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
+    except OSError:  # A security policy forbids it.
+        return False
+    with page:
+        page.write(_HYPERVISOR_NAME_CODE)
+        name: int = ctypes.CFUNCTYPE(ctypes.c_uint32)(ctypes.addressof(ctypes.c_char.from_buffer(page)))()
+    return name.to_bytes(4, "little") == b"TCGT"
+
+
 def virtualization() -> str:
     """What is known of the hypervisor, or "none"."""
     if "hypervisor" not in cpu_flags():
         return read(Path("/sys/hypervisor/type")) or "none"
+    if is_emulated():
+        return "emulated by QEMU"
     vendor = read(Path("/sys/class/dmi/id/sys_vendor"))
     return f"virtual machine ({vendor})" if vendor else "virtual machine"
 

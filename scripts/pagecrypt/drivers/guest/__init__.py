@@ -24,6 +24,10 @@ from pagecrypt.study.model import Study
 
 _PASSED_VARIABLES = ("PATH", "HOME", "LANG", "LD_LIBRARY_PATH", "PG_CONFIG", "CONDA_PREFIX", "XDG_CACHE_HOME")
 _PASSED_PREFIXES = ("PAGECRYPT_", "PYTHON")
+_OWN_VARIABLES = {
+    "TERM": "dumb",  # The step writes to a serial port, which looks like a terminal whatever ours is.
+    "PYDANTIC_DISABLE_PLUGINS": "true",  # Looking for them reads a file of every installed package, over 9p.
+}
 _BOOT_LIMIT_SECONDS = 900
 
 
@@ -100,8 +104,7 @@ def _fixed_for_run(work: WorkFolder, options: Options) -> tuple[qemu.Hardware, l
 
 def _environment(study: Study) -> dict[str, str]:
     needed = {name for each in study.variants for name in needed_variables(study.variant(each.name))}
-    # The step's output is a serial port, which looks like a terminal whatever ours is.
-    return {"TERM": "dumb", "NO_COLOR": "1"} | {
+    return _OWN_VARIABLES | {
         name: value
         for name, value in os.environ.items()
         if name in needed or name in _PASSED_VARIABLES or name.startswith(_PASSED_PREFIXES)
