@@ -289,8 +289,9 @@ int encrypted_resize(encrypted_file *file, off_t size, bool may_shrink) {
     return encrypted_write(file, &last_unit, 1, unit_start(size)) < 0 ? -1 : 0;
 }
 
-int encrypted_change_identity(encrypted_file *file, uint64_t identity) {
+int encrypted_convert(encrypted_file *file, const pagecrypt_key *key, uint64_t identity) {
     encrypted_file renamed = *file;
+    renamed.key = key;
     renamed.identity = identity;
     uint8_t unit[UNIT_BYTES];
     for (off_t offset = 0;; offset += UNIT_BYTES) {

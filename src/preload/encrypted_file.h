@@ -27,8 +27,8 @@ ssize_t encrypted_write(encrypted_file *file, const struct iovec *parts, int cou
 /* Like ftruncate. With `may_shrink` false, a longer file stays as it is. */
 int encrypted_resize(encrypted_file *file, off_t size, bool may_shrink);
 
-/* Encrypts the content again, in place and durably, for a new name. A file that starts with a unit
- * of zeros is taken to be blank. */
-int encrypted_change_identity(encrypted_file *file, uint64_t identity);
+/* Rewrites the content, in place and durably, for another identity or, with a NULL `key`, in clear.
+ * A file that starts with a unit of zeros is taken to be blank. */
+int encrypted_convert(encrypted_file *file, const pagecrypt_key *key, uint64_t identity);
 
 #endif

@@ -17,16 +17,16 @@ static bool in_same_folder(const char *first, const char *second) {
 
 /* Inside pg_wal, PostgreSQL renames four kinds of file. A recycled segment's old content may turn
  * into noise. A .partial one keeps its identity. One from the archive is already encrypted for its
- * new name. That leaves xlogtemp, which at a promotion holds the start of the new timeline. */
+ * new name. That leaves xlogtemp, which at a promotion becomes first the new timeline's segment and
+ * then its history file, which stays clear. */
 static int prepare_new_name(int old_directory, const char *old_path, int new_directory,
                             const char *new_path) {
     if (!program_is_served())
         return 0;
     path_meaning target = path_interpret(new_path);
-    if (target.kind != PATH_ENCRYPTED)
-        return 0;
-    if (target.class_of_file != CLASS_WAL || old_directory != new_directory ||
-        !in_same_folder(old_path, new_path))
+    bool encrypted = target.kind == PATH_ENCRYPTED;
+    if (encrypted && (target.class_of_file != CLASS_WAL || old_directory != new_directory ||
+                      !in_same_folder(old_path, new_path)))
         return program_refuse("moving or linking a file into a cluster", "copy it instead");
     if (strncmp(path_file_name(old_path), "xlogtemp.", strlen("xlogtemp.")) != 0)
         return 0;
@@ -34,7 +34,7 @@ static int prepare_new_name(int old_directory, const char *old_path, int new_dir
     if (fd < 0)
         return -1;
     encrypted_file *file = descriptor_file(fd);
-    int result = file ? encrypted_change_identity(file, target.identity) : 0;
+    int result = file ? encrypted_convert(file, encrypted ? file->key : NULL, target.identity) : 0;
     return close(fd) == 0 ? result : -1;
 }
 

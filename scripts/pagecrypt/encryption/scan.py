@@ -1,9 +1,9 @@
 """Looks for plaintext in a cluster's files, as they lie on disk."""
 
+import contextlib
 import os
 import re
 import struct
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,15 +47,11 @@ def file_class(path: Path) -> str:
     )
 
 
-def files_holding(data_dir: Path, markers: Sequence[str]) -> dict[str, list[Path]]:
-    """For each marker, the files that hold it, relative to `data_dir`. Follows links to WAL and tablespaces."""
-    found: dict[str, list[Path]] = {marker: [] for marker in markers}
-    for folder, _, names in os.walk(data_dir, onerror=_raise_unless_gone, followlinks=True):
-        for path in (Path(folder, name) for name in names):
-            chunks = _overlapping_chunks(path, max(len(marker.encode()) for marker in markers))
-            for marker in {marker for chunk in chunks for marker in markers if marker.encode() in chunk}:
-                found[marker].append(path.relative_to(data_dir))
-    return found
+def files_holding(data_dir: Path, marker: str) -> list[Path]:
+    """The files that hold `marker`, relative to `data_dir`. Follows the links to WAL and tablespaces."""
+    folders = os.walk(data_dir, onerror=_raise_unless_gone, followlinks=True)
+    paths = (Path(folder, name) for folder, _, names in folders for name in names)
+    return [path.relative_to(data_dir) for path in paths if path.is_file() and _holds(path, marker.encode())]
 
 
 def _raise_unless_gone(error: OSError) -> None:
@@ -64,17 +60,12 @@ def _raise_unless_gone(error: OSError) -> None:
         raise error
 
 
-def _overlapping_chunks(path: Path, overlap_bytes: int) -> Iterator[bytes]:
-    if not path.is_file():
-        return
-    try:
-        with path.open("rb") as file:
-            offset = 0
-            while chunk := os.pread(file.fileno(), _CHUNK_BYTES + overlap_bytes, offset):
-                yield chunk
-                offset += _CHUNK_BYTES
-    except OSError as error:
-        _raise_unless_gone(error)
+def _holds(path: Path, marker: bytes) -> bool:
+    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+        for offset in range(0, path.stat().st_size, _CHUNK_BYTES):
+            if marker in os.pread(file.fileno(), _CHUNK_BYTES + len(marker), offset):
+                return True
+    return False
 
 
 def require_tables_unreadable(server: Server) -> None:
