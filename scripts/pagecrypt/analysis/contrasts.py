@@ -1,14 +1,15 @@
 """Going through a design: every comparison that its samples allow, and the reason for each that they do not."""
 
 import itertools
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from pagecrypt.analysis import states
 from pagecrypt.analysis.comparisons import Comparison, compare, overall_speed
+from pagecrypt.analysis.intent import Intent
 from pagecrypt.analysis.intervals import Estimate, Verdict
-from pagecrypt.analysis.observations import Observations
+from pagecrypt.analysis.observations import Cell, Observations
 from pagecrypt.store.records import Combination, Design, Pair
 
 
@@ -30,8 +31,8 @@ class Saving:
 
 
 class Contrasts:
-    def __init__(self, design: Design, seen: Observations, meant: Mapping[str, Collection[str]]) -> None:
-        """`meant` gives the mitigations that each profile sets on purpose."""
+    def __init__(self, design: Design, seen: Observations, intent: Intent) -> None:
+        self._intent = intent
         self._design = design
         self._seen = seen
         self._combinations = {each.name: each for each in design.combinations}
@@ -53,7 +54,7 @@ class Contrasts:
         for host in seen.hosts():
             if host not in lost or seen.trial_counts[host]:
                 for pair in pairs:
-                    self._compare_pair(host, pair, meant)
+                    self._compare_pair(host, pair)
 
     def _pairs(self) -> list[Pair]:
         design = self._design
@@ -64,18 +65,19 @@ class Contrasts:
     def _combination(self, name: str) -> Combination:
         return self._combinations.get(name) or Combination(name=name, variant=name)
 
-    def _compare_pair(self, host: str, pair: Pair, meant: Mapping[str, Collection[str]]) -> None:
+    def _compare_pair(self, host: str, pair: Pair) -> None:
         title = f"{pair[0]} against {pair[1]}"
         ours, theirs = (self._workloads.get((host, name), {}) for name in pair)
-        if not ours or not theirs:
-            reason = self._why_no_samples(host, pair[1] if ours else pair[0], None)
-            self.unavailable.append(Unavailable(host, title, reason))
-            return
+        for name, workloads in zip(pair, (ours, theirs), strict=True):
+            if not workloads and not self._has_only_checks(host, name):
+                self.unavailable.append(Unavailable(host, title, self._why_no_samples(host, name, None)))
+                return
 
         variant, baseline = map(self._combination, pair)
         boots = [self._boots.get((host, each.profile)) for each in (variant, baseline)]
         if variant.profile != baseline.profile and boots[0] and boots[1] and pair[0] != self._design.baseline_copy:
-            on_purpose = {*meant.get(variant.profile, ())} or {*meant.get(baseline.profile, ())}
+            meant = self._intent.set_by_profile
+            on_purpose = meant.get(variant.profile) or meant.get(baseline.profile) or []
             difference = states.difference(boots[0], boots[1], on_purpose)
             self.differences[host, *pair] = difference
             if difference.is_no_contrast and variant.variant == baseline.variant:
@@ -83,19 +85,22 @@ class Contrasts:
                 self.unavailable.append(Unavailable(host, title, reason))
                 return
 
-        shared = [workload for workload in ours if workload in theirs]
-        for workload in shared:
+        for workload in (workload for workload in ours if workload in theirs):
             variants = self._seen.samples.series[host, workload]
             found = list(compare(host, workload, pair, (variants[pair[0]], variants[pair[1]]), self._design.margin))
             self.comparisons += found
             if not found:
                 self.unavailable.append(Unavailable(host, f"{title} on {workload}", "they share no metric"))
-        for name, lacking, other in ((pair[0], ours, theirs), (pair[1], theirs, ours)):
-            if count := len(other) - len(shared):
-                first = list(itertools.islice((workload for workload in other if workload not in lacking), 3))
-                where = ", ".join(first) + (f" and {count - 3} more" if count > 3 else "")
-                reason = self._why_no_samples(host, name, first[0])
+        for side, lacking, other in ((variant, ours, theirs), (baseline, theirs, ours)):
+            absent = (workload for workload in other if workload not in lacking and self._intent.plans(workload, side))
+            if first := list(itertools.islice(absent, 4)):
+                where = ", ".join(first[:3]) + " and others" * (len(first) > 3)
+                reason = self._why_no_samples(host, side.name, first[0])
                 self.unavailable.append(Unavailable(host, f"{title} on {where}", reason))
+
+    def _has_only_checks(self, host: str, name: str) -> bool:
+        """Whether it ran, but its workloads measure nothing that could be compared."""
+        return any(Cell(host, workload, name) in self._seen.details for workload in self._intent.variants_by_workload)
 
     def _why_no_samples(self, host: str, name: str, workload: str | None) -> str:
         return next(self._reasons(host, self._combination(name), workload), f"{name} has no samples")

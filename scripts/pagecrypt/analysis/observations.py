@@ -28,6 +28,8 @@ class Observations:
     def __init__(self, records: Iterable[Record]) -> None:
         self.samples = SampleTable()
         self.trial_counts: Counter[str] = Counter()
+        # The places in blocks that had a trial, whatever came of it.
+        self.tried: Counter[Cell] = Counter()
         # The good trials that hold more than samples. A large import has none, and so stays small.
         self.details: defaultdict[Cell, list[TrialRecord]] = defaultdict(list)
         # Failed and void trials, each with whether a later trial took its place.
@@ -55,7 +57,9 @@ class Observations:
 
     def _add_trial(self, trial: TrialRecord) -> None:
         key = (trial.host, trial.block, trial.variant, trial.workload, trial.role)
+        cell = Cell(trial.host, trial.workload, trial.variant)
         self.trial_counts[trial.host] += trial.is_sample
+        self.tried[cell] += trial.role == "sample" and key not in self._awaiting_repeat
         if trial.status != "ok":
             if trial.block:
                 self._awaiting_repeat.setdefault(key, []).append(len(self.failures))
@@ -65,7 +69,7 @@ class Observations:
             self.failures[position] = self.failures[position][0], True
         self.samples.add(trial)
         if trial.counters or trial.series or trial.facts or trial.checks or trial.warnings or trial.stacks:
-            self.details[Cell(trial.host, trial.workload, trial.variant)].append(trial)
+            self.details[cell].append(trial)
         for measurement in trial.measurements:
             if trial.is_sample and not is_usable(measurement):
                 where = f"{measurement.metric} of {trial.workload} under {trial.variant}"
@@ -76,8 +80,7 @@ class Observations:
     def hosts(self) -> list[str]:
         """Every host that left a record. A note or a verdict on availability with no host is for all of them."""
         named = [*self.trial_counts, *(boot.host for boot in self.boots)]
-        named += [each.name if each.scope == "host" else each.host for each in self.unavailable if each.host]
-        named += [each.name for each in self.unavailable if each.scope == "host"]
+        named += filter(None, (each.name if each.scope == "host" else each.host for each in self.unavailable))
         return list(dict.fromkeys(named)) or [""]
 
     def good_boots(self) -> dict[tuple[str, str], list[BootRecord]]:

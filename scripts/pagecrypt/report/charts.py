@@ -2,10 +2,9 @@
 
 import contextlib
 import io
-import itertools
 import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import matplotlib
@@ -15,13 +14,12 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 from matplotlib.transforms import Bbox
 
 from pagecrypt.report.document import Whisker
-from pagecrypt.report.drawings import visible_range
 from pagecrypt.report.wording import one_line
 
 # The palette of Okabe and Ito, which readers with colour blindness can tell apart.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#222222", "#cc79a7", "#b07d00", "#3d9bd1", "#777777")
-_MARKERS = "os^Dv<>p"
-_DASHES = ("-", "--", ":", "-.")
+_COLOURS = ("#222222", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#b07d00", "#3d9bd1", "#777777")
+_MARKERS = "Dos^v<>p"
+_DASHES = ("-.", "-", "--", ":")
 MOST_LINES = len(_COLOURS)
 _LONGEST_NAME = 44
 
@@ -46,12 +44,18 @@ def _axes() -> Iterator[Axes]:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         # The browser draws the text, with fonts of its own.
         warnings.filterwarnings("ignore", message="Glyph .* missing")
-        figure = Figure(figsize=(4.1, 2.3))
+        figure = Figure(figsize=(4.1, 2.4))
         yield figure.add_axes((0.14, 0.18, 0.83, 0.78))
 
 
-def _look(position: int) -> dict[str, Any]:
-    return {"color": _COLOURS[position], "marker": _MARKERS[position], "linestyle": _DASHES[position % len(_DASHES)]}
+def _looks(names: Collection[str], all_names: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """While there are enough looks for `all_names`, a name has the same in every chart."""
+    order = all_names if len(all_names) <= MOST_LINES else [name for name in all_names if name in names][:MOST_LINES]
+    return {
+        name: {"color": _COLOURS[at], "marker": _MARKERS[at], "linestyle": _DASHES[at % len(_DASHES)]}
+        for at, name in enumerate(order)
+        if name in names
+    }
 
 
 def _shortened(name: str) -> str:
@@ -79,24 +83,25 @@ def _svg(axes: Axes, lines: Mapping[str, Any]) -> str:
     return re.sub(r'<g id="[^"]*"', "<g", re.sub(r' (xmlns(:\w+)?|width|height)="[^"]*"', "", svg, count=4))
 
 
-def sweep(lines: Mapping[str, Mapping[str, Whisker]], axis: str, all_names: Sequence[str]) -> str:
-    """Relative speed at each point of `axis`. A name's place in `all_names` keeps its look the same in every chart."""
+def sweep(
+    lines: Mapping[str, Mapping[str, Whisker]], axis: str, all_names: Sequence[str], limits: tuple[float, float]
+) -> str:
+    """Relative speed at each point of `axis`."""
     points = list(dict.fromkeys(point for marks in lines.values() for point in marks))
     if all(point.isdecimal() for point in points):
         points.sort(key=int)
-    shown = [name for name in all_names[:MOST_LINES] if name in lines]
+    looks = _looks(lines, all_names)
     with _axes() as axes:
         axes.axhline(1, color="#222222", linewidth=0.9)
         drawn = {}
-        for position, name in enumerate(shown):
+        for position, (name, look) in enumerate(looks.items()):
             marks = [(at, lines[name][point]) for at, point in enumerate(points) if point in lines[name]]
             # Side by side, so that the intervals of one point do not hide each other.
-            places = [at + 0.4 * (position - (len(shown) - 1) / 2) / len(shown) for at, _ in marks]
-            look = _look(all_names.index(name))
+            places = [at + 0.4 * (position - (len(looks) - 1) / 2) / len(looks) for at, _ in marks]
             (drawn[name],) = axes.plot(places, [mark.speed for _, mark in marks], **look)
             ends = [mark.interval or (mark.speed, mark.speed) for _, mark in marks]
             axes.vlines(places, [low for low, _ in ends], [high for _, high in ends], colors=look["color"], linewidth=1)
-        axes.set_ylim(*visible_range([mark for name in shown for mark in lines[name].values()]))
+        axes.set_ylim(limits)
         axes.set_xlim(-0.5, len(points) - 0.5)
         step = -(-sum(len(point) + 2 for point in points) // 44)
         axes.set_xticks(range(0, len(points), step), [_shortened(point) for point in points[::step]])
@@ -106,13 +111,13 @@ def sweep(lines: Mapping[str, Mapping[str, Whisker]], axis: str, all_names: Sequ
         return _svg(axes, drawn)
 
 
-def over_time(lines: Mapping[str, Sequence[tuple[float, float]]]) -> str:
+def over_time(lines: Mapping[str, Sequence[tuple[float, float]]], all_names: Sequence[str]) -> str:
     """One (second, value) line for each name."""
     with _axes() as axes:
         drawn = {}
-        for position, (name, points) in enumerate(itertools.islice(lines.items(), MOST_LINES)):
-            seconds, values = zip(*points, strict=True)
-            (drawn[name],) = axes.plot(seconds, values, markevery=max(1, len(points) // 7), **_look(position))
+        for name, look in _looks(lines, all_names).items():
+            seconds, values = zip(*lines[name], strict=True)
+            (drawn[name],) = axes.plot(seconds, values, markevery=max(1, len(seconds) // 7), **look)
         top = max(value for points in lines.values() for _, value in points)
         axes.set_ylim(0, top * 1.08 if top > 0 else 1)
         axes.set_xlabel("seconds", labelpad=2)

@@ -23,6 +23,8 @@ class Paragraph:
 @dataclass(frozen=True)
 class Bullets:
     items: Sequence[str]
+    # For the first items, a name that is stressed where it opens the item.
+    stressed: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator
 from pagecrypt.analysis import states
 from pagecrypt.analysis.comparisons import Comparison, compounding
 from pagecrypt.analysis.contrasts import Contrasts
+from pagecrypt.analysis.intent import Intent, progress
 from pagecrypt.analysis.observations import Cell, Observations
 from pagecrypt.analysis.totals import CheckTally, distinct, tally_checks
 from pagecrypt.report.wording import counted, listed
-from pagecrypt.store.records import Header, Record
+from pagecrypt.store.records import Record
 from pagecrypt.store.run import Run
 
 
@@ -20,7 +21,8 @@ class Findings:
         self.design = run.header.design
         self.seen = Observations(run.records() if records is None else records)
         self.hosts = self.seen.hosts()
-        self.contrasts = Contrasts(self.design, self.seen, _meant_by_profile(run.header))
+        self._intent = Intent.of(run.header)
+        self.contrasts = Contrasts(self.design, self.seen, self._intent)
         self.headlines = self.contrasts.headlines()
         self.savings = self.contrasts.savings()
         self.compoundings = [
@@ -28,7 +30,25 @@ class Findings:
             for interaction in self.design.interactions
             for found in compounding(self.seen.samples, interaction, self.design.margin)
         ]
-        self.unfinished = ""
+
+    @functools.cached_property
+    def unfinished(self) -> str:
+        """A sentence on what is still to run; empty for a finished run."""
+        parts = []
+        for host in self.hosts:
+            tried, planned = progress(self._intent, self.design.combinations, self.seen, host)
+            if tried < planned:
+                parts.append(f"{tried:,} of {planned:,} trials{self.on_host(host)}")
+            elif self._intent.has_pilot and not any(size.host == host for size in self.seen.sizes):
+                parts.append(f"only its pilot{self.on_host(host)}")
+        return f"This run is unfinished: it has {listed(parts)}. To go on, use pagecrypt resume." if parts else ""
+
+    @functools.cached_property
+    def variants(self) -> list[str]:
+        """The baseline and then the others, without the baseline's copy."""
+        names = [self.design.baseline, *(each.name for each in self.design.combinations)]
+        names += [cell.variant for cell in self.seen.details]
+        return [name for name in dict.fromkeys(names) if name != self.design.baseline_copy]
 
     @property
     def precision(self) -> float:
@@ -100,8 +120,3 @@ def describe_machines(seen: Observations) -> dict[str, dict[str, str]]:
         if boot.machine:
             tables.setdefault(boot.host, []).append(boot.machine)
     return {host: {key: " / ".join(values) for key, values in distinct(each).items()} for host, each in tables.items()}
-
-
-def _meant_by_profile(header: Header) -> dict[str, list[str]]:
-    profiles = (header.study or {}).get("profiles", ())
-    return {profile["name"]: list(profile.get("expected", ())) for profile in profiles}

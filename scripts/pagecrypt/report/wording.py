@@ -11,7 +11,7 @@ MISSING = "n/a"
 
 def number(value: float) -> str:
     """Three significant digits, or all the whole ones."""
-    size = abs(value)
+    size = abs(float(f"{value:.3g}"))
     if size and not 1e-4 <= size < 1e12:
         return f"{value:.2e}"
     return f"{value:,.{max(0, 2 - math.floor(math.log10(size))) if size else 0}f}"

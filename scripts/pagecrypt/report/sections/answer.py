@@ -23,7 +23,7 @@ def answer(findings: Findings, depth: Depth) -> Section:
     sentences = [_about_pair(findings, headlines) for headlines in pairs[:_MOST_SENTENCES]]
     sentences += _other_findings(findings)
     if sentences:
-        blocks.append(Bullets(sentences))
+        blocks.append(Bullets(sentences, stressed=[pair[0].variant for pair in pairs[:_MOST_SENTENCES]]))
     if not findings.contrasts.comparisons and not findings.checks:
         reason = "no two variants have samples of one workload" if findings.seen.samples.series else "it has no samples"
         blocks.append(Paragraph(f"This run compares nothing: {reason}."))
@@ -98,8 +98,8 @@ def _remedy(findings: Findings, undecided: Sequence[Comparison]) -> str:
     needs = sorted(blocks for each in undecided if (blocks := each.blocks_needed(findings.precision)))
     if not needs:
         return "An interval takes at least two replicates."
-    blocks = f"about {needs[0]:,}" if needs[0] == needs[-1] else f"{needs[0]:,} to {needs[-1]:,}"
-    return f"A fresh run would need {blocks} blocks for ±{stated_percent(findings.precision)}."
+    size = f"about {needs[0]:,}" if needs[0] == needs[-1] else f"{needs[0]:,} to {needs[-1]:,}"
+    return f"A fresh run would need {size} blocks for ±{stated_percent(findings.precision)}."
 
 
 def _other_findings(findings: Findings) -> Iterator[str]:

@@ -16,7 +16,8 @@ def _cut(reason: str, depth: Depth) -> str:
 def unavailable(findings: Findings, depth: Depth) -> Section:
     by_reason: dict[str, list[str]] = {}
     for each in findings.contrasts.unavailable:
-        by_reason.setdefault(each.reason, []).append(each.contrast + findings.on_host(each.host))
+        where = "" if each.contrast == f"host {each.host}" else findings.on_host(each.host)
+        by_reason.setdefault(each.reason, []).append(each.contrast + where)
     items = [f"{listed(contrasts)}: {_cut(reason, depth)}" for reason, contrasts in by_reason.items()]
     return Section("Not available", bullet_blocks(items, _MOST_ITEMS[depth]))
 

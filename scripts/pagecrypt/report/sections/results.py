@@ -35,16 +35,19 @@ _MOST_ROWS_WITH_ALL_METRICS = {Depth.TERMINAL: 48, Depth.MESSAGE: 72, Depth.PAGE
 _MOST_QUERY_TABLES = 40
 
 
-def _by_workload(findings: Findings, chosen: Sequence[Comparison], depth: Depth) -> list[Block]:
-    """In the order of the study, which random blocks do not keep."""
+def _in_study_order(findings: Findings, chosen: Sequence[Comparison]) -> list[Comparison]:
+    """Random blocks do not keep the order in which the study lists its workloads."""
     order = {label.name: position for position, label in enumerate(findings.design.workloads)}
+    return sorted(chosen, key=lambda each: order.get(each.workload, len(order)))
 
+
+def _by_workload(findings: Findings, chosen: Sequence[Comparison], depth: Depth) -> list[Block]:
     def heading(each: Comparison) -> str:
         metric = findings.seen.samples.headline(each.workload)
         return f"{each.workload} ({metric.name}, {metric.better} is better)"
 
     return comparison_table(
-        sorted(chosen, key=lambda each: order.get(each.workload, len(order))),
+        _in_study_order(findings, chosen),
         label=findings.pair_label,
         heading=heading,
         is_headline=findings.is_headline,
@@ -86,7 +89,16 @@ def noise_floor(findings: Findings, depth: Depth) -> Section:
     if not copies or (depth == Depth.TERMINAL and not alone):
         return Section("")
     why = "The baseline was also measured against a copy of itself. The true ratio is 1, so all that shows is noise."
-    return Section("Noise floor", [Paragraph(why), *_by_workload(findings, copies, depth)])
+    table = comparison_table(
+        _in_study_order(findings, copies),
+        label=lambda each: each.workload,
+        heading=lambda _: "",
+        precision=findings.precision,
+        depth=depth,
+        titles=("Workload", "Baseline → copy"),
+        with_hosts=len(findings.hosts) > 1,
+    )
+    return Section("Noise floor", [Paragraph(why), *table])
 
 
 def queries(findings: Findings, depth: Depth) -> Section:
@@ -103,7 +115,7 @@ def queries(findings: Findings, depth: Depth) -> Section:
     blocks: list[Block] = []
     if depth == Depth.PAGE:
         for summary, family in list(zip(summaries, families.values(), strict=True))[:_MOST_QUERY_TABLES]:
-            blocks.append(Fold(summary, _query_table(findings, family, depth), opened=len(families) <= 2))
+            blocks.append(Fold(summary, _query_table(findings, family, depth), opened=not blocks))
         blocks += left_out(len(families) - _MOST_QUERY_TABLES, "tables")
     else:
         blocks += bullet_blocks(summaries, _MOST_QUERY_TABLES)

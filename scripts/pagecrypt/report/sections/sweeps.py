@@ -6,6 +6,7 @@ from pagecrypt.analysis.comparisons import Comparison
 from pagecrypt.report import charts
 from pagecrypt.report.comparison_table import whisker
 from pagecrypt.report.document import Block, Figure, Figures, Paragraph, Whisker
+from pagecrypt.report.drawings import visible_range
 from pagecrypt.report.findings import Findings
 from pagecrypt.store.records import WorkloadLabel
 
@@ -37,12 +38,13 @@ def sweep_figures(findings: Findings, headlines: Sequence[Comparison]) -> list[B
                 lines.setdefault(findings.pair_label(each), {})[label.parameters.get(axis, "")] = mark
     if not panels:
         return []
-    names = list(dict.fromkeys(name for lines in panels.values() for name in lines))
+    names = list(dict.fromkeys([*findings.variants, *(name for lines in panels.values() for name in lines)]))
+    limits = visible_range([mark for lines in panels.values() for line in lines.values() for mark in line.values()])
     figures = [
-        Figure(caption, charts.sweep(lines, axis, names))
+        Figure(caption, charts.sweep(lines, axis, names, limits))
         for (caption, axis), lines in list(panels.items())[:_MOST_CHARTS]
     ]
     note = "Throughput relative to the baseline, with 95% intervals. An interval that reaches the edge goes on past it."
-    if len(panels) > _MOST_CHARTS or len(names) > charts.MOST_LINES:
+    if len(panels) > _MOST_CHARTS or max(map(len, panels.values())) > charts.MOST_LINES:
         note += f" The charts hold the first {_MOST_CHARTS} sweeps and {charts.MOST_LINES} variants; the table has all."
     return [Figures(figures), Paragraph(note, "aside")]

@@ -30,11 +30,10 @@ _MOST_FOLDS = 60
 def _by_workload(findings: Findings) -> dict[str, dict[str, list[TrialRecord]]]:
     """Trials by workload and host, then by variant, in the order of the study."""
     workloads = {label.name: position for position, label in enumerate(findings.design.workloads)}
-    variants = {each.name: position for position, each in enumerate(findings.design.combinations)}
+    variants = {name: position for position, name in enumerate(findings.variants)}
 
-    def order(cell: Cell) -> tuple[int, str, str, bool, int]:
-        is_other = cell.variant != findings.design.baseline
-        return workloads.get(cell.workload, 0), cell.workload, cell.host, is_other, variants.get(cell.variant, 0)
+    def order(cell: Cell) -> tuple[int, str, str, int]:
+        return workloads.get(cell.workload, 0), cell.workload, cell.host, variants.get(cell.variant, 0)
 
     found: dict[str, dict[str, list[TrialRecord]]] = {}
     for cell in sorted(findings.seen.details, key=order):
@@ -116,7 +115,9 @@ def time_series(findings: Findings, depth: Depth) -> Section:
     )
     figures: dict[str, list[Figure]] = {"": []}
     for rank, heading, name in ranked[:_MOST_CHARTS]:
-        figure = Figure(f"{heading}: {name.replace('_', ' ')}", charts.over_time(panels[heading][name]))
+        figure = Figure(
+            f"{heading}: {name.replace('_', ' ')}", charts.over_time(panels[heading][name], findings.variants)
+        )
         figures.setdefault(heading if rank else "", []).append(figure)
     blocks: list[Block] = [Figures(figures.pop(""))]
     blocks += [Fold(f"{heading}: more series", [Figures(more)]) for heading, more in figures.items()]
