@@ -107,3 +107,12 @@ def test_mitigations_that_share_a_mechanism_are_switched_off_together():
     _, shared, _ = each_active(observed)
     assert shared.arguments == ("mds=off", "tsx_async_abort=off", "mmio_stale_data=off", "reg_file_data_sampling=off")
     assert shared.expected == {"mds": "off", "mmio": "off"}
+
+
+@pytest.mark.parametrize("retpoline", ["retpoline", "noretpoline"])
+@pytest.mark.parametrize("rest", ["nopti", "nopti-nopcid", "pti-nopcid", "pti-pcid"])
+def test_a_shipped_profile_expects_what_its_name_says(retpoline, rest):
+    named = {
+        word.removeprefix("no"): "off" if word.startswith("no") else "on" for word in [retpoline, *rest.split("-")]
+    }
+    assert load_profile(f"{retpoline}-{rest}", Path()).expected == named
