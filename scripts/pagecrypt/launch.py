@@ -111,7 +111,7 @@ def start(proposal: Proposal, folder: Path) -> None:
         fingerprints={str(source): inputs.fingerprint(source)} if source.is_file() else {},
     )
     run = Run.create(folder, header)
-    console.note(f"{study.name}: {study.blocks} blocks, about {format_seconds(proposal.seconds_for(study.blocks))}")
+    console.note(f"running {study.name}, which takes about {format_seconds(proposal.seconds_for(study.blocks))}")
     with run.locked():
         run.extend(NoteRecord(text=text) for text in proposal.notes)
         _drive(run)

@@ -10,7 +10,7 @@ from pagecrypt.errors import InputError
 from pagecrypt.host import machine
 from pagecrypt.plan import Boot, PlannedTrial, all_boots
 from pagecrypt.processes import run_program
-from pagecrypt.store.records import BootRecord, Record, SizeRecord, TrialRecord, UnavailableRecord
+from pagecrypt.store.records import BootRecord, NoteRecord, Record, SizeRecord, TrialRecord, UnavailableRecord
 from pagecrypt.store.run import Run
 from pagecrypt.study.model import Study
 from pagecrypt.units import format_seconds
@@ -36,6 +36,7 @@ class Progress:
         self._trials: dict[tuple[str, str, str, bool], TrialRecord] = {}
         self._unavailable: set[tuple[str, str]] = set()
         self._failed_boots: Counter[str] = Counter()
+        self._notes: set[str] = set()
         self.boot_records: list[BootRecord] = []
         records = list(run.records())
         # A machine keeps its first name, even if a boot gives it another.
@@ -48,6 +49,11 @@ class Progress:
         self.run.append(record)
         self._absorb(record)
 
+    def note(self, text: str) -> None:
+        """Put a warning in the report, once."""
+        if text not in self._notes:
+            self.record(NoteRecord(text=text))
+
     def _absorb(self, record: Record) -> None:
         if isinstance(record, TrialRecord):
             # What a trial left in the journal is not needed here, and a long run's would fill the memory.
@@ -58,6 +64,8 @@ class Progress:
         elif isinstance(record, BootRecord):
             self.boot_records.append(record)
             self._failed_boots[record.profile] = self._failed_boots[record.profile] + 1 if record.problem else 0
+        elif isinstance(record, NoteRecord):
+            self._notes.add(record.text)
         elif isinstance(record, SizeRecord):
             self._sized = True
             self._boots = all_boots(self.study, record.blocks)
@@ -69,6 +77,8 @@ class Progress:
             self.record(UnavailableRecord(scope="profile", name=boot.profile_name, reason=record.problem))
 
     def is_available(self, trial: PlannedTrial) -> bool:
+        if trial.counting and self.boot_records and self.boot_records[-1].emulated:
+            return False  # Under emulation there is no slowdown to explain.
         combination = trial.combination
         needs = {("profile", combination.profile), ("variant", combination.name), ("workload", trial.workload.name)}
         return not needs & self._unavailable

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from pagecrypt import console
+from pagecrypt import console, unit_costs
 from pagecrypt.engine import inputs
 from pagecrypt.engine.site import Site
 from pagecrypt.engine.trial import TrialRunner
@@ -19,7 +19,7 @@ from pagecrypt.errors import HarnessError, UnavailableError
 from pagecrypt.host import machine, state, tuning
 from pagecrypt.plan import Boot, PlannedTrial
 from pagecrypt.progress import Progress
-from pagecrypt.store.records import BootRecord, UnavailableRecord
+from pagecrypt.store.records import BootRecord, CostRecord, UnavailableRecord
 from pagecrypt.store.run import Run
 
 DONE = 0
@@ -55,7 +55,7 @@ def step(run: Run, *, host: str | None = None, emulated: bool = False, prepared:
         block=boot.block,
         profile=boot.profile_name,
         boot_id=state.boot_id(),
-        emulated=emulated,
+        emulated=emulated or machine.is_emulated(),
         state=observed.settings,
         evidence=observed.evidence,
         machine=machine.describe(),
@@ -82,6 +82,8 @@ def step(run: Run, *, host: str | None = None, emulated: bool = False, prepared:
 
 def _run_trials(progress: Progress, site: Site, boot: Boot, observed: BootRecord) -> None:
     flame = progress.run.header.options.flame
+    if progress.study.attribution and not observed.emulated:
+        _measure_unit_costs(progress, site, boot, observed)
     for planned in filter(progress.is_pending, boot.trials):
         with _unless_unavailable(progress, planned):
             runner = TrialRunner(site, planned, boot_id=observed.boot_id, emulated=observed.emulated, flame=flame)
@@ -92,6 +94,21 @@ def _run_trials(progress: Progress, site: Site, boot: Boot, observed: BootRecord
             progress.record(trial)
             if trial.status != "ok":
                 console.warn(f"the trial is {trial.status}, and no sample: {trial.error}")
+
+
+def _measure_unit_costs(progress: Progress, site: Site, boot: Boot, observed: BootRecord) -> None:
+    for name, trial in {each.combination.name: each for each in filter(progress.is_pending, boot.trials)}.items():
+        variant = progress.study.variant(trial.combination.variant)
+        if variant.connection is not None or name == progress.run.header.design.baseline_copy:
+            continue
+        with _unless_unavailable(progress, trial):
+            setup = site.setup(variant)
+            try:
+                costs = unit_costs.measure(setup)
+            except HarnessError as error:
+                progress.note(f"unit costs are missing, so slowdowns are not attributed: {_reason(error)}")
+            else:
+                progress.record(CostRecord(block=boot.block, variant=name, boot_id=observed.boot_id, nanoseconds=costs))
 
 
 def _reason(error: HarnessError) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pagecrypt.engine.setups import installation_of
 from pagecrypt.errors import InputError, UnavailableError
+from pagecrypt.store.records import Options
 from pagecrypt.store.run import Run, write_atomically
 from pagecrypt.study.model import Study
 
@@ -21,13 +22,17 @@ def fingerprint(path: Path) -> str:
         return "missing"
 
 
-def _fingerprints(study: Study) -> dict[str, tuple[Path, str]]:
+def _fingerprints(study: Study, options: Options) -> dict[str, tuple[Path, str]]:
     """By role rather than by path, so that a program that another has taken the place of is noticed too."""
     files = {
         f"{path.name} of workload {workload.name}": path
         for workload in study.workloads
         for path in workload.input_files()
     }
+    for profile in study.profiles:
+        files |= {f"{path.name} of profile {profile.name}": path for path in (profile.kernel, profile.initrd) if path}
+    if options.guest_kernel:
+        files["the guest's kernel"] = Path(options.guest_kernel)
     for variant in (study.variant(each.name) for each in study.variants):
         with contextlib.suppress(UnavailableError):
             paths = [installation_of(variant).bindir / name for name in ("postgres", "pgbench")]
@@ -39,7 +44,7 @@ def _fingerprints(study: Study) -> dict[str, tuple[Path, str]]:
 
 def require_unchanged(run: Run, study: Study) -> None:
     """Record the inputs at the first call; afterwards, refuse any that differs."""
-    path, now = run.folder / INPUTS_FILE, _fingerprints(study)
+    path, now = run.folder / INPUTS_FILE, _fingerprints(study, run.header.options)
     if not path.exists():
         digests = {role: digest for role, (_, digest) in now.items()}
         write_atomically(path, json.dumps({"format": 1, "sha256": digests}, indent=1).encode() + b"\n")

@@ -182,9 +182,9 @@ class TrialRunner:
         client, readings = self._client, self._readings
         before = self._totals()
         client_seconds = client.cpu_seconds if client else 0.0
-        with watching(
-            Window(client.server if client else None, scratch, self._planned.counting, self._flame, readings)
-        ):
+        window = Window(client.server if client else None, scratch, self._planned.counting, self._flame, readings)
+        # An emulated machine's counts describe the emulator, and taking them would slow every boot.
+        with contextlib.nullcontext() if self._emulated else watching(window):
             clock = time.monotonic()
             yield
             seconds = self._window_seconds = time.monotonic() - clock

@@ -55,6 +55,8 @@ class Study(Spec):
     interactions: tuple[InteractionSpec, ...] = ()
     noise_floor: bool = True
     attribution: bool = True
+    # Run fio before and after, to expose a disk that slowed down meanwhile.
+    disk_check: bool = False
     data_dir: UserPath | None = None
     wal_dir: UserPath | None = None
     client_cpus: CpuList = ()

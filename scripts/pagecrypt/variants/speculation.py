@@ -45,6 +45,14 @@ def _status(control: _Control, pid: int | Literal["self"]) -> str:
     return line[1] if line else "not reported"
 
 
+def why_unavailable(name: str) -> str | None:
+    """The baseline inherits this process's state, so there is a contrast only if that is off and may be changed."""
+    control = _CONTROLS[name]
+    if (status := _status(control, "self")) == control.when_off:
+        return None
+    return f'this kernel does not let a process switch {name} on ("{control.status_field}: {status}")'
+
+
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
@@ -58,13 +66,9 @@ class Speculation(Feature):
     def configure(self, setup: ServerSetup) -> None:
         for name in self.mitigate:
             control = _CONTROLS[name]
-            # The baseline inherits this process's state, so any other state leaves nothing to compare.
-            if (status := _status(control, "self")) != control.when_off:
-                raise UnavailableError(
-                    f"this kernel does not let a process switch {name} on: "
-                    f'/proc/self/status says "{control.status_field}: {status}"',
-                    hint=f"it takes a CPU or hypervisor that offers the control, and {control.boot_argument}",
-                )
+            if reason := why_unavailable(name):
+                hint = f"it takes a CPU or hypervisor that offers the control, and {control.boot_argument}"
+                raise UnavailableError(reason, hint=hint)
             action = functools.partial(prctl, _PR_SET_SPECULATION_CTRL, control.prctl_number, _PR_SPEC_DISABLE)
             setup.before_exec.append(action)
             setup.facts[control.status_field] = control.when_on

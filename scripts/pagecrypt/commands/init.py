@@ -1,0 +1,36 @@
+"""`pagecrypt init`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pagecrypt import console
+from pagecrypt.commands.run import WorkDirOption, parse_option
+from pagecrypt.errors import InputError
+
+
+def init(
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the study.")] = Path("study.toml"),
+    time_budget: Annotated[str, typer.Option(metavar="DURATION", help="How long the study may take.")] = "1h",
+    work_dir: WorkDirOption = None,
+) -> None:
+    """Write a commented study that fits this machine and a time budget.
+
+    Example: pagecrypt init --time-budget 30min --out mine.toml
+    """
+    from pagecrypt.starter import fitting_study
+    from pagecrypt.units import format_seconds, parse_seconds
+
+    if out.exists():
+        raise InputError(f"{out} already exists, and is never overwritten", hint="choose another --out")
+    text, seconds = fitting_study(parse_option("--time-budget", time_budget, parse_seconds), work_dir)
+    try:
+        with out.open("x") as file:
+            file.write(text)
+    except OSError as error:
+        raise InputError(f"cannot create {out}: {error.strerror}", hint="choose another --out") from error
+    console.note(f"wrote {out}, which takes about {format_seconds(seconds)}. Next: pagecrypt plan {out}")
+
+
+COMMANDS = {"init": init}
