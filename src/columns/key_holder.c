@@ -14,7 +14,7 @@
 
 #include "evaluator.h"
 
-enum { EXIT_BAD_INPUT = 2, FIRST_BUFFER_BYTES = 64 << 10, ACCEPT_RETRY_MICROSECONDS = 10000 };
+enum { EXIT_BAD_INPUT = 2, ACCEPT_RETRY_MICROSECONDS = 10000 };
 
 static uint8_t secret[COLUMN_KEY_BYTES];
 static struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -28,7 +28,7 @@ struct connection {
 /* Returns the request's length, or 0 if the peer left or broke the framing. A peer waits for each
  * reply, so bytes beyond a request's end are such a break. */
 static size_t receive_request(struct connection *connection) {
-    struct column_request header = {.length = FIRST_BUFFER_BYTES};
+    struct column_request header = {.length = COLUMN_MAX_PACKET_BYTES};
     size_t received = 0;
     while (received < header.length) {
         if (header.length > connection->capacity) {
@@ -125,7 +125,7 @@ int main(int argc, char **argv) {
     }
     memcpy(address.sun_path, socket_path, strlen(socket_path));
     umask(S_IRWXG | S_IRWXO);
-    const int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    const int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (listener < 0 || bind(listener, (const struct sockaddr *)&address, sizeof address) ||
         listen(listener, SOMAXCONN)) {
         return refuse("listen on", socket_path,

@@ -25,6 +25,7 @@ enum {
     COLUMN_SUBTOTAL_BYTES = 16,
     COLUMN_MAX_TEXT_BYTES = 16 << 20,
     COLUMN_MAX_REQUEST_BYTES = 3 * COLUMN_MAX_TEXT_BYTES,
+    COLUMN_MAX_PACKET_BYTES = 64 << 10, /* a longer request travels in several packets */
     COLUMN_PROTOCOL_VERSION = 1,
 };
 

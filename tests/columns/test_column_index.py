@@ -40,11 +40,11 @@ def assert_sound(site, connection, index):
 
 
 def test_look_ups_cross_once_a_page_instead_of_once_a_comparison(site, connection):
-    build(site, connection, range(5000))
     probe, high = site.cipher.seal("int4", 2345), site.cipher.seal("int4", 2444)
     counts = {}
     for operator_class in ("", ACCELERATED):
-        connection.execute(f"DROP INDEX IF EXISTS i; CREATE INDEX i ON t (v {operator_class})")
+        connection.execute("DROP TABLE IF EXISTS t")
+        build(site, connection, range(5000), f"CREATE INDEX ON t (v {operator_class})")
         counts[bool(operator_class)] = [
             crossings_of(connection, "SELECT n FROM t WHERE v = %s", [probe]),
             crossings_of(connection, "SELECT sum(v) FROM t WHERE v BETWEEN %s AND %s", [probe, high]),

@@ -15,6 +15,7 @@ from pagecrypt.postgres.client import Client
 from pagecrypt.postgres.data_set import Sizing
 from pagecrypt.postgres.installation import default_installation
 from pagecrypt.study.loader import load_study
+from pagecrypt.variants import Variant
 from pagecrypt.variants.columns import Columns
 from pagecrypt.variants.vendor_columns import VendorColumns
 from pagecrypt.workloads import Trial
@@ -53,7 +54,7 @@ def load(server):
 def run(server, **keys):
     with tempfile.TemporaryDirectory() as scratch:
         trial = Trial(
-            variant=None,
+            variant=Variant(name="under test"),
             setup=server.setup,
             plain_setup=server.setup,
             data_dir=server.data_dir,

@@ -15,6 +15,7 @@ from pagecrypt.errors import HarnessError
 from pagecrypt.postgres.setup import ServerSetup
 from pagecrypt.processes import spawned
 
+PROGRAM_NAME = "pagecrypt_key_holder"
 KEY_BYTES = 32
 # Relative to the data directory, where backends work, so no folder is too deep for a socket's 107 bytes.
 SOCKET_NAME = "key_holder.socket"
@@ -36,7 +37,7 @@ def ensure_key(setup: ServerSetup) -> Path:
 @contextlib.contextmanager
 def running(setup: ServerSetup, key_file: Path, folder: Path) -> Iterator["subprocess.Popen[str]"]:
     """Serve `key_file` at SOCKET_NAME in `folder`, under the server's account, CPUs and mitigations."""
-    program = setup.stage(resources.native_file("pagecrypt_key_holder"))
+    program = setup.stage(resources.native_file(PROGRAM_NAME))
     (folder / SOCKET_NAME).unlink(missing_ok=True)
     with spawned(
         [program, key_file, SOCKET_NAME],

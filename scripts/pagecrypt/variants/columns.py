@@ -1,11 +1,13 @@
 """Always-encrypted columns, with pagecrypt's own extension and key holder."""
 
 import functools
+from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
 from psycopg import sql
 from pydantic import Field
 
+from pagecrypt import resources
 from pagecrypt.columns import extension, key_holder
 from pagecrypt.columns.layout import Layout, Scope
 from pagecrypt.errors import VoidTrialError
@@ -29,6 +31,9 @@ class Columns(Feature):
     index: Literal["btree", "accelerated"] = "btree"
     # CPU time burnt in each crossing, to model an enclave.
     delay: Annotated[Seconds, Field(ge=0, le=0.01)] = 0.0
+
+    def input_files(self) -> list[Path]:
+        return [resources.native_file(name) for name in ("libpagecrypt.so", key_holder.PROGRAM_NAME)]
 
     def configure(self, setup: ServerSetup) -> None:
         library = extension.staged_library(setup)

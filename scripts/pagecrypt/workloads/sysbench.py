@@ -25,6 +25,8 @@ _SCRIPTS = Path(columns.__file__).with_name("lua")
 # For the plan, with every column encrypted and both indexes.
 _BYTES_PER_ROW = 500
 _ROWS_LOADED_PER_SECOND = 50_000
+# ANALYZE sorts its sample, and those crossings would be charged to the transactions. No mix shifts the statistics.
+_NO_AUTOMATIC_ANALYZE = f"autovacuum_analyze_threshold = {2**31 - 1}"
 _GOLDEN_FRACTION = 0.618
 
 
@@ -59,7 +61,9 @@ class Sysbench(TimedWorkload):
         tables = [f"sbtest{number}" for number in range(1, self.tables + 1)]
         types = {"id": layout.id_type, "k": layout.integer_type, "c": layout.text_type, "pad": layout.text_type}
         definition = ", ".join(f"{column} {type_name} NOT NULL" for column, type_name in types.items())
-        server.execute("".join(f"CREATE TABLE {table} ({definition});" for table in tables))
+        server.execute(
+            "".join(f"CREATE TABLE {table} ({definition}) WITH ({_NO_AUTOMATIC_ANALYZE});" for table in tables)
+        )
         workers = min(self.tables, len(os.sched_getaffinity(0)), 32)
         _equip(scratch, server.setup)
         self._sysbench(Client(server), scratch, ["--rand-seed=1", f"--threads={workers}", "fill"])

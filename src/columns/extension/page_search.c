@@ -73,7 +73,7 @@ static void note_accelerated_indexes(PlannerInfo *root, Oid table, bool has_chil
         next_relation_info_hook(root, table, has_children, relation);
     }
     ListCell *cell = NULL;
-    foreach (cell, relation->indexlist) {
+    foreach(cell, relation->indexlist) {
         const IndexOptInfo *candidate = lfirst(cell);
         if (candidate->relam != BTREE_AM_OID || candidate->hypothetical ||
             !candidate->opclassoptions || !candidate->opclassoptions[0]) {

@@ -45,7 +45,7 @@ static bool connect_to(const char *socket_path, uint64_t deadline_nanoseconds) {
         errno = ENAMETOOLONG;
         return false;
     }
-    connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (connection < 0) {
         return false;
     }
@@ -65,26 +65,22 @@ static bool connect_to(const char *socket_path, uint64_t deadline_nanoseconds) {
 static bool round_trip(const uint8_t *request, size_t length, struct column_reply *reply,
                        uint64_t deadline_nanoseconds) {
     for (size_t sent = 0; sent < length;) {
-        const ssize_t count = send(connection, request + sent, length - sent, MSG_NOSIGNAL);
+        const size_t packet_bytes = Min(length - sent, (size_t)COLUMN_MAX_PACKET_BYTES);
+        const ssize_t count = send(connection, request + sent, packet_bytes, MSG_NOSIGNAL);
         if (count >= 0) {
             sent += (size_t)count;
         } else if (!may_retry(deadline_nanoseconds)) {
             return false;
         }
     }
-    for (size_t received = 0; received < sizeof *reply;) {
-        const ssize_t count =
-            recv(connection, (char *)reply + received, sizeof *reply - received, 0);
-        if (count > 0) {
-            received += (size_t)count;
-        } else if (count == 0) {
-            errno = ECONNRESET;
-            return false;
-        } else if (!may_retry(deadline_nanoseconds)) {
+    ssize_t count = 0;
+    while ((count = recv(connection, reply, sizeof *reply, 0)) < 0) {
+        if (!may_retry(deadline_nanoseconds)) {
             return false;
         }
     }
-    return true;
+    errno = count == 0 ? ECONNRESET : EPROTO;
+    return count == (ssize_t)sizeof *reply;
 }
 
 void transport_exchange(const char *socket_path, int timeout_milliseconds, const uint8_t *request,
