@@ -1,0 +1,210 @@
+"""Splits a slowdown into causes: time per transaction under the variant, minus the same under the baseline.
+
+No part is derived from the slowdown, so the parts may fall short of it or exceed it. The rest is shown as unexplained.
+"""
+
+import math
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pagecrypt.analysis import prediction
+from pagecrypt.analysis.prediction import KERNEL_ENTRY, differences, typical_costs
+from pagecrypt.analysis.totals import counter_totals
+from pagecrypt.store.records import CostRecord, TrialRecord
+
+__all__ = ["Attribution", "Part", "attribute", "typical_costs"]
+
+Basis = Literal["predicted", "measured"]
+
+_USER = "server_user_seconds"
+_SYSTEM = "server_system_seconds"
+_KEY_HOLDER = "key_holder_cpu_seconds"
+_MEASURED_CAUSES = {"I/O wait": "io_wait_seconds", "load generator": "client_cpu_seconds"}
+_WORKING_TIME = (_USER, _SYSTEM, _KEY_HOLDER, *_MEASURED_CAUSES.values())
+# The classes of file that the instrument counts, with the prefix of the facts that name their cipher.
+_CIPHER_FACTS = {"relation": "", "temp": "", "wal": "wal_"}
+# Where one of these facts differs, the server's own code runs at another speed, and no event can be counted for it.
+_UNCOUNTABLE = {
+    "per-process mitigations": ("process_mitigations",),
+    "another build": ("postgres", "compiler", "compiler_flags"),
+}
+# Throughput and working time may drift apart by this share of the baseline before it is worth a remark.
+_DRIFT_LIMIT = 0.05
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    name: str
+    microseconds: float
+    # "predicted": events times a unit cost. "measured": a clock read in the trials, for want of a countable event.
+    basis: Basis
+
+
+@dataclass(frozen=True, slots=True)
+class Attribution:
+    """Times are per transaction. Working time is the server's CPU time and I/O wait, and a local client's CPU time."""
+
+    # Largest first.
+    parts: tuple[Part, ...]
+    # The baseline's working time, and how much the variant's exceeds it.
+    baseline_microseconds: float
+    measured_microseconds: float
+    # From throughput: 0.25 means that the same transactions took a quarter longer.
+    measured_slowdown: float
+    # What could not be counted and how to get it, and other limits, as sentences.
+    missing: tuple[str, ...]
+
+    @property
+    def predicted_microseconds(self) -> float:
+        return math.fsum(part.microseconds for part in self.parts if part.basis == "predicted")
+
+    @property
+    def explained_microseconds(self) -> float:
+        return math.fsum(part.microseconds for part in self.parts)
+
+    @property
+    def unexplained_microseconds(self) -> float:
+        return self.measured_microseconds - self.explained_microseconds
+
+    @property
+    def predicted_slowdown(self) -> float:
+        return self.predicted_microseconds / self.baseline_microseconds
+
+    @property
+    def explained_slowdown(self) -> float:
+        return self.explained_microseconds / self.baseline_microseconds
+
+
+@dataclass(frozen=True, slots=True)
+class _Side:
+    """One combination's trials of one workload, summed up for each transaction."""
+
+    counts: dict[str, float]
+    costs: dict[str, float]
+    facts: dict[str, str]
+    elapsed_seconds: float
+
+    @property
+    def working_seconds(self) -> float:
+        return math.fsum(self.counts.get(name, 0) for name in _WORKING_TIME)
+
+
+def attribute(
+    variant_trials: Sequence[TrialRecord],
+    baseline_trials: Sequence[TrialRecord],
+    variant_costs: Iterable[CostRecord],
+    baseline_costs: Iterable[CostRecord],
+) -> Attribution | None:
+    """For one host and workload, from trials of any role. None unless both sides have the server's CPU time."""
+    variant, baseline = _side(variant_trials, variant_costs), _side(baseline_trials, baseline_costs)
+    if variant is None or baseline is None:
+        return None
+    parts = _cipher_parts(variant, baseline)
+    parts += _user_time_parts(variant, baseline, parts)
+    kernel_parts, missing = _kernel_parts(variant, baseline)
+    parts += kernel_parts
+    for cause, counter in _MEASURED_CAUSES.items():
+        if counter in variant.counts and counter in baseline.counts:
+            parts.append(_part(cause, variant.counts[counter] - baseline.counts[counter], "measured"))
+
+    measured_seconds = variant.working_seconds - baseline.working_seconds
+    slowdown = variant.elapsed_seconds / baseline.elapsed_seconds - 1
+    growth = measured_seconds / baseline.working_seconds
+    if abs(slowdown - growth) > max(_DRIFT_LIMIT, abs(slowdown) / 4):
+        missing.append(
+            f"Elapsed time per transaction changed by {slowdown:+.0%} but working time by {growth:+.0%}, and only the"
+            " latter is split. They part where CPUs idle, locks are contended, the rate is fixed or other programs run."
+        )
+    return Attribution(
+        parts=tuple(sorted(parts, key=lambda part: -part.microseconds)),
+        baseline_microseconds=baseline.working_seconds * 1e6,
+        measured_microseconds=measured_seconds * 1e6,
+        measured_slowdown=slowdown,
+        missing=tuple(missing),
+    )
+
+
+def _side(trials: Sequence[TrialRecord], costs: Iterable[CostRecord]) -> _Side | None:
+    usable = [trial for trial in trials if trial.status == "ok" and trial.transactions and not trial.emulated]
+    elapsed = [
+        trial.window_seconds / trial.transactions
+        for trial in usable
+        if trial.is_sample and trial.window_seconds and trial.transactions and _USER in trial.counters
+    ]
+    totals = counter_totals(usable)
+    counts = {name: total.per_transaction for name, total in totals.items() if total.per_transaction is not None}
+    if not elapsed or _SYSTEM not in counts or counts[_USER] + counts[_SYSTEM] <= 0:
+        return None
+    facts = {name: value for trial in usable for name, value in trial.facts.items()}
+    return _Side(counts, typical_costs(costs), facts, statistics.geometric_mean(elapsed))
+
+
+def _part(name: str, seconds: float, basis: Basis) -> Part:
+    return Part(name, seconds * 1e6, basis)
+
+
+def _growth(variant: _Side, baseline: _Side, *counters: str) -> float:
+    """For counters that only a feature keeps: without the feature, none of that work is done."""
+    return math.fsum(variant.counts.get(name, 0) - baseline.counts.get(name, 0) for name in counters)
+
+
+def _predicted_cipher_seconds(side: _Side) -> float | None:
+    total = 0.0
+    for file_class, prefix in _CIPHER_FACTS.items():
+        if implementation := side.facts.get(f"{prefix}cipher_implementation"):
+            read, written = (side.counts.get(f"cipher_{file_class}_{way}_bytes", 0) for way in ("read", "write"))
+            cipher = side.facts[f"{prefix}cipher"]
+            if (seconds := prediction.cipher_seconds(read, written, side.costs, cipher, implementation)) is None:
+                return None
+            total += seconds
+    return total
+
+
+def _cipher_parts(variant: _Side, baseline: _Side) -> list[Part]:
+    """The causes that lie in user time."""
+    parts = []
+    ours, theirs = _predicted_cipher_seconds(variant), _predicted_cipher_seconds(baseline)
+    if ours is None or theirs is None:
+        clocks = (f"cipher_{file_class}_seconds" for file_class in _CIPHER_FACTS)
+        parts.append(_part("cipher", _growth(variant, baseline, *clocks), "measured"))
+    elif ours or theirs:
+        parts.append(_part("cipher", ours - theirs, "predicted"))
+    if seconds := _growth(variant, baseline, "column_cipher_seconds"):
+        parts.append(_part("column cipher", seconds, "measured"))
+    if seconds := _growth(variant, baseline, "column_delay_seconds"):
+        parts.append(_part("crossing delay", seconds, "predicted"))
+    return parts
+
+
+def _user_time_parts(variant: _Side, baseline: _Side, nested: Sequence[Part]) -> list[Part]:
+    changed = {name for name, _ in variant.facts.items() ^ baseline.facts.items()}
+    reasons = [reason for reason, facts in _UNCOUNTABLE.items() if changed.intersection(facts)]
+    # A key holder's time is not split into user and kernel, so the column cipher's share of it is unknown.
+    if not reasons or _KEY_HOLDER in variant.counts or _KEY_HOLDER in baseline.counts:
+        return []
+    seconds = _growth(variant, baseline, _USER) - math.fsum(part.microseconds for part in nested) / 1e6
+    return [_part(f"user time under {' and '.join(reasons)}", seconds, "measured")]
+
+
+def _kernel_parts(variant: _Side, baseline: _Side) -> tuple[list[Part], list[str]]:
+    sides = variant, baseline
+    causes = differences(*(prediction.kernel_seconds(side.counts, side.costs) for side in sides))
+    if KERNEL_ENTRY not in causes:
+        reason = (
+            "system calls were not counted. That takes perf, a mounted tracefs, root or CAP_PERFMON, and a study"
+            " without `attribution = false`"
+            if all(prediction.has_kernel_costs(side.costs) for side in sides)
+            else "the run holds no unit costs. That takes a built pagecrypt_bench"
+        )
+        whole = _part("kernel time", _growth(variant, baseline, _SYSTEM), "measured")
+        return [whole], [f"Kernel time is shown whole, because {reason}."]
+    if crossing_seconds := _crossing_seconds(variant) - _crossing_seconds(baseline):
+        causes["crossings to the key holder"] = crossing_seconds
+    return [_part(cause, seconds, "predicted") for cause, seconds in causes.items()], []
+
+
+def _crossing_seconds(side: _Side) -> float:
+    crossings = side.counts.get("column_crossings", 0) if _KEY_HOLDER in side.counts else 0
+    return prediction.crossing_seconds(crossings, side.costs)

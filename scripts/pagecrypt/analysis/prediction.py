@@ -1,0 +1,83 @@
+"""The cost model: counted events times what pagecrypt_bench measured for one of each. It has no free parameter."""
+
+import statistics
+from collections.abc import Iterable, Mapping
+
+from pagecrypt.store.records import CostRecord
+
+PAGE_BYTES = 8192
+
+# Totals by counter name, over a window or for one transaction. Results are for the same span.
+Counts = Mapping[str, float]
+# Nanoseconds by benchmark name. Each is gross: a pread includes its system call.
+Costs = Mapping[str, float]
+
+_SYSTEM_CALL = "system-call"
+_PREAD = f"pread/{PAGE_BYTES}"
+_PWRITE = f"pwrite/{PAGE_BYTES}"
+_CONTEXT_SWITCH = "context-switch"
+_ROUND_TRIP = "socket-round-trip"
+_PAGE_FAULT = "page-fault"
+_TLB_REFILL = "tlb-refill/64"
+_TLB_WARM = "tlb-warm/64"
+KERNEL_BENCHMARKS = (_SYSTEM_CALL, _PREAD, _PWRITE, _CONTEXT_SWITCH, _ROUND_TRIP, _PAGE_FAULT, _TLB_REFILL, _TLB_WARM)
+
+KERNEL_ENTRY = "kernel entry"
+
+
+def typical_costs(records: Iterable[CostRecord]) -> dict[str, float]:
+    """The median of each cost over the boots in which it was measured."""
+    values: dict[str, list[float]] = {}
+    for record in records:
+        for name, nanoseconds in record.nanoseconds.items():
+            values.setdefault(name, []).append(nanoseconds)
+    return {name: statistics.median(each) for name, each in values.items()}
+
+
+def has_kernel_costs(costs: Costs) -> bool:
+    return all(name in costs for name in KERNEL_BENCHMARKS)
+
+
+def kernel_seconds(counts: Counts, costs: Costs) -> dict[str, float]:
+    """Time in the kernel by cause, for the events that were counted. No cause includes another."""
+    if not has_kernel_costs(costs):
+        return {}
+    entry = costs[_SYSTEM_CALL]
+    net_nanoseconds = {
+        KERNEL_ENTRY: ("system_calls", entry),
+        "TLB refills": ("system_calls", costs[_TLB_REFILL] - costs[_TLB_WARM] - entry),
+        "context switches": ("context_switches", costs[_CONTEXT_SWITCH] - 2 * entry),
+        "page faults": ("page_faults", costs[_PAGE_FAULT]),
+        "file reads": ("file_read_bytes", (costs[_PREAD] - entry) / PAGE_BYTES),
+        "extra WAL": ("wal_bytes", (costs[_PWRITE] - entry) / PAGE_BYTES),
+    }
+    return {
+        cause: counts[counter] * max(nanoseconds, 0) / 1e9
+        for cause, (counter, nanoseconds) in net_nanoseconds.items()
+        if counter in counts
+    }
+
+
+def crossing_seconds(crossings: float, costs: Costs) -> float:
+    """Round trips to a process that is not counted itself: both sides, less the caller's system calls and switch."""
+    return crossings * max(2 * costs[_ROUND_TRIP] - costs[_CONTEXT_SWITCH], 0) / 1e9
+
+
+def cipher_benchmarks(cipher: str, implementation: str) -> tuple[str, str]:
+    """The benchmarks for a page that is read, and for one that is written."""
+    return f"{cipher}/decrypt/{implementation}/{PAGE_BYTES}", f"{cipher}/encrypt/{implementation}/{PAGE_BYTES}"
+
+
+def cipher_seconds(
+    read_bytes: float, written_bytes: float, costs: Costs, cipher: str, implementation: str
+) -> float | None:
+    """None if `costs` lacks that cipher."""
+    decrypt, encrypt = cipher_benchmarks(cipher, implementation)
+    if decrypt not in costs or encrypt not in costs:
+        return None
+    return (read_bytes * costs[decrypt] + written_bytes * costs[encrypt]) / PAGE_BYTES / 1e9
+
+
+def differences(variant: Mapping[str, float], baseline: Mapping[str, float]) -> dict[str, float]:
+    """Variant minus baseline, for the causes that are known on both sides."""
+    return {cause: seconds - baseline[cause] for cause, seconds in variant.items() if cause in baseline}

@@ -1,0 +1,118 @@
+"""Counts for `pagecrypt stat`, taken from outside: from perf, /proc and the kernel's account of a child."""
+
+import contextlib
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pagecrypt import console
+from pagecrypt.errors import HarnessError, InputError
+from pagecrypt.probes import _perf
+from pagecrypt.probes import _process_tree as tree
+from pagecrypt.probes._sampling import growth
+
+_POLL_SECONDS = 0.25
+# Stops before it becomes the command, so that perf is attached from the first instruction.
+_GATE = ("/bin/sh", "-c", 'kill -STOP $$; exec "$@"', "pagecrypt")
+_NO_IO = "not counted (reads and writes): /proc/PID/io cannot be read; run as that process's user, or as root"
+
+
+@dataclass(frozen=True)
+class Watched:
+    subject: str
+    elapsed_seconds: float
+    counts: dict[str, float]
+    missing: list[str]
+    exit_status: int = 0
+
+
+@contextlib.contextmanager
+def _counting(pid: int) -> Iterator[_perf.Counted]:
+    with tempfile.TemporaryDirectory(prefix="pagecrypt-") as folder, _perf.counting(pid, Path(folder)) as counted:
+        yield counted
+
+
+def watch_process(pid: int, seconds: float) -> Watched:
+    """Until the time is up, the process ends or the user interrupts."""
+    try:
+        name = tree.read(pid, "comm").decode(errors="replace").strip()
+    except (*tree.GONE, PermissionError) as error:
+        raise InputError(
+            f"there is no process {pid} that this user can see",
+            hint="a server's process id is the first line of postmaster.pid in its data directory",
+        ) from error
+    with _counting(pid) as counted:
+        console.note(f"watching process {pid} and its descendants for {seconds:g} s")
+        first = last = None
+        started = ended = time.monotonic()
+        with contextlib.suppress(KeyboardInterrupt, *tree.GONE):
+            first = tree.usage(pid).totals
+            while (left := started + seconds - ended) > 0 and tree.stat_fields(pid)[0] != b"Z":
+                # The last reading is kept for a process that ends. Ctrl-C still gets one of its own.
+                try:
+                    time.sleep(min(left, _POLL_SECONDS))
+                finally:
+                    last, ended = tree.usage(pid).totals, time.monotonic()
+    if first is None or last is None:
+        raise HarnessError(f"process {pid} ended before anything was counted", hint="use `pagecrypt stat -- COMMAND`")
+    counts = growth(first, last) | counted.counters
+    missing = counted.missing + ([] if "file_read_bytes" in counts else [_NO_IO])
+    return Watched(f"process {pid} ({name}) and its descendants", ended - started, counts, missing)
+
+
+def watch_command(command: Sequence[str], *, keep_stdout_clear: bool) -> Watched:
+    """The command keeps this terminal, environment and process group, and whatever it leaves running stays."""
+    if shutil.which(command[0]) is None:
+        raise InputError(f"cannot find or run the command {command[0]}", hint="give its whole path")
+    with subprocess.Popen(
+        [*_GATE, *command], stdout=sys.stderr if keep_stdout_clear else None, close_fds=False
+    ) as child:
+        try:
+            os.waitid(os.P_PID, child.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+            with _counting(child.pid) as counted:
+                started = time.monotonic()
+                child.send_signal(signal.SIGCONT)
+                _await_end(child.pid)
+                elapsed_seconds = time.monotonic() - started
+                counts = _reap(child)
+        finally:
+            child.kill()
+    missing = counted.missing + ([] if "file_read_bytes" in counts else [_NO_IO])
+    return Watched(shlex.join(command), elapsed_seconds, counts | counted.counters, missing, child.returncode)
+
+
+def _await_end(pid: int) -> None:
+    """Leaves it unreaped. At an interrupt it is asked to end; at a second, the caller ends it."""
+    try:
+        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+    except KeyboardInterrupt:
+        os.kill(pid, signal.SIGTERM)
+        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+
+
+def _reap(child: "subprocess.Popen[bytes]") -> dict[str, float]:
+    """Reaping adds a child's bytes to this process's own, which is the only way to read them without root."""
+    before = _own_io()
+    _, status, usage = os.wait4(child.pid, 0)
+    child.returncode = os.waitstatus_to_exitcode(status)
+    return growth(before, _own_io()) | {
+        "user_seconds": usage.ru_utime,
+        "system_seconds": usage.ru_stime,
+        "page_faults": usage.ru_minflt + usage.ru_majflt,
+        "context_switches": usage.ru_nvcsw + usage.ru_nivcsw,
+    }
+
+
+def _own_io() -> dict[str, float]:
+    try:
+        return tree.io_counters(os.getpid())
+    except OSError:
+        return {}

@@ -1,0 +1,71 @@
+"""`pagecrypt stat`: what a command or a running server does, and what ciphers and mitigations would cost it."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pagecrypt.errors import HarnessError, InputError
+
+CONTEXT_SETTINGS = {"allow_interspersed_args": False}
+
+_DEFAULT_DURATION = "10s"
+
+
+def stat(
+    command: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND...]", show_default=False)] = None,
+    pid: Annotated[
+        int | None,
+        typer.Option("--pid", metavar="PID", help="Watch this process and its descendants, such as a postmaster."),
+    ] = None,
+    duration: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME", help=f"How long to watch --pid. Ctrl-C ends it early. Default: {_DEFAULT_DURATION}."
+        ),
+    ] = None,
+    run: Annotated[
+        Path | None,
+        typer.Option("--run", metavar="RUN", help="Also predict each mitigation whose unit costs this run holds."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Count what a command or a running PostgreSQL does, and predict what ciphers and mitigations would cost it.
+
+    Nothing about it is changed. A server's process id is the first line of postmaster.pid.
+
+    Example: pagecrypt stat --pid 1234 --duration 30s --run runs/mitigations
+    """
+    from pagecrypt.commands import _stat_forecast, _stat_output, _stat_watch
+    from pagecrypt.processes import describe_exit
+
+    if (pid is None) == (not command):
+        raise InputError("stat watches one thing", hint="give either `--pid PID` or `-- COMMAND`")
+    if command and duration is not None:
+        raise InputError("--duration goes with --pid", hint="a command is watched until it ends")
+    seconds = _parse_duration(duration or _DEFAULT_DURATION)
+    contrasts = _stat_forecast.contrasts_in(run) if run else None
+    if pid is None:
+        watched = _stat_watch.watch_command(command or [], keep_stdout_clear=as_json)
+    else:
+        watched = _stat_watch.watch_process(pid, seconds)
+    forecast = _stat_forecast.forecast(watched.counts, contrasts)
+    render = _stat_output.as_json if as_json else _stat_output.as_text
+    typer.echo(render(watched, forecast).encode(errors="replace"))
+    if watched.exit_status:
+        raise HarnessError(f"the command {describe_exit(watched.exit_status)}")
+
+
+def _parse_duration(text: str) -> float:
+    from pagecrypt.units import parse_seconds
+
+    try:
+        seconds = parse_seconds(text)
+    except ValueError as error:
+        raise InputError(f"--duration: {error}") from error
+    if seconds < 0.1:
+        raise InputError(f"--duration is {text}, which is too short to count in", hint="give at least 100ms")
+    return seconds
+
+
+COMMANDS = {"stat": stat}

@@ -1,0 +1,20 @@
+"""Counts the server's system calls, context switches and hardware events. That slows it: counting trials only."""
+
+import contextlib
+from collections.abc import Iterator
+
+from pagecrypt.probes import Window, _perf
+
+
+@contextlib.contextmanager
+def count_events(window: Window) -> Iterator[None]:
+    if not (window.counting and window.server and window.server.pid):
+        yield
+        return
+    with _perf.counting(window.server.pid, window.scratch) as counted:
+        yield
+    window.readings.counters |= counted.counters
+    window.readings.warnings += counted.missing
+
+
+PROBE = count_events

@@ -1,0 +1,125 @@
+"""PostgreSQL's own account of blocks, WAL, temporary files and checkpoints. It works on an existing server too."""
+
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Iterator
+
+import psycopg
+from psycopg import sql
+from psycopg.rows import TupleRow
+
+from pagecrypt.probes import Readings, Window
+from pagecrypt.probes._sampling import Timeline, repeating
+
+_INTERVAL_SECONDS = 1.0
+_POLL_SECONDS = 0.005
+# A backend reports its last second of work as it exits, which is just after its client has gone. One that was there
+# before the window may belong to a connection that stays open, so it is not worth a long wait.
+_NEW_BACKEND_PATIENCE_SECONDS = 2.0
+_OLD_BACKEND_PATIENCE_SECONDS = 0.1
+_SERIES = {"blocks_read": "data_read", "blocks_written": "data_write", "wal_bytes": "wal_write"}
+
+_OF_DATABASE = "FROM pg_stat_database WHERE datname = current_database()"
+_RELATION_IO = "FROM pg_stat_io WHERE object = 'relation'"
+# For each total, the query that gives it from a major version on, newest first.
+_TOTALS = {
+    "wal_bytes": {10: "pg_current_wal_insert_lsn() - '0/0'"},
+    "wal_records": {14: "wal_records FROM pg_stat_wal"},
+    "wal_full_page_images": {14: "wal_fpi FROM pg_stat_wal"},
+    "temp_bytes": {10: f"temp_bytes {_OF_DATABASE}"},
+    "blocks_hit": {10: f"blks_hit {_OF_DATABASE}"},
+    "blocks_read": {10: f"blks_read {_OF_DATABASE}"},
+    "blocks_written": {
+        18: f"(sum(write_bytes) + sum(extend_bytes)) / current_setting('block_size')::int {_RELATION_IO}",
+        16: f"sum(writes) + sum(extends) {_RELATION_IO}",
+        10: "buffers_checkpoint + buffers_clean + buffers_backend FROM pg_stat_bgwriter",
+    },
+    "forced_checkpoints": {17: "num_requested FROM pg_stat_checkpointer", 10: "checkpoints_req FROM pg_stat_bgwriter"},
+}
+_OTHER_BACKENDS = """
+    SELECT pid FROM pg_stat_activity
+    WHERE datname = current_database() AND backend_type = 'client backend' AND pid <> pg_backend_pid()
+"""
+
+
+class _Statistics:
+    def __init__(self, connection: psycopg.Connection[TupleRow], *, own_server: bool) -> None:
+        self._connection = connection
+        version = connection.info.server_version // 10000
+        self._queries = {
+            name: query
+            for name, by_version in _TOTALS.items()
+            if (query := next((text for since, text in by_version.items() if version >= since), None))
+        }
+        [(self._block_bytes,)] = connection.execute("SELECT current_setting('block_size')::int")
+        checkpointer = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'checkpointer'"
+        self._to_wake = [pid for (pid,) in connection.execute(checkpointer)] if own_server and version < 16 else []
+        self._timeline = Timeline()
+        self._old_backends = self._await_exits(set(), _OLD_BACKEND_PATIENCE_SECONDS)
+        self.sample()
+
+    def sample(self) -> None:
+        # Before version 16, the checkpointer reports what backends wrote, and only when it next wakes.
+        for pid in self._to_wake:
+            os.kill(pid, signal.SIGHUP)
+            time.sleep(2 * _POLL_SECONDS)
+        statement = sql.SQL("SELECT " + ", ".join(f"(SELECT {query})" for query in self._queries.values()))
+        [row] = self._connection.execute(statement)
+        self._timeline.add(
+            {name: float(total) for name, total in zip(self._queries, row, strict=True) if total is not None}
+        )
+
+    def finish(self, readings: Readings) -> None:
+        if self._await_exits(self._old_backends, _NEW_BACKEND_PATIENCE_SECONDS):
+            self._await_exits(set(), _OLD_BACKEND_PATIENCE_SECONDS)
+        self.sample()
+        grown = self._timeline.growth()
+        if (forced := grown.pop("forced_checkpoints", None)) is not None:
+            readings.facts["forced_checkpoints"] = f"{forced:.0f}"
+        readings.counters |= grown
+        for total, subject in _SERIES.items():
+            if total in grown:
+                factor = self._block_bytes if total.startswith("blocks") else 1
+                readings.series[f"{subject}_bytes_per_second"] = self._timeline.rates(total, factor)
+
+    def _await_exits(self, staying: set[int], patience_seconds: float) -> set[int]:
+        """Wait until no backends but `staying` serve our database, and return those that still do."""
+        deadline = time.monotonic() + patience_seconds
+        while True:
+            backends = {pid for (pid,) in self._connection.execute(_OTHER_BACKENDS)}
+            if backends <= staying or time.monotonic() > deadline:
+                return backends
+            time.sleep(_POLL_SECONDS)
+
+
+@contextlib.contextmanager
+def _or_warn(readings: Readings) -> Iterator[None]:
+    try:
+        yield
+    except (psycopg.Error, ProcessLookupError) as error:
+        reason = str(error).strip().partition("\n")[0]
+        readings.warnings.append(
+            f"PostgreSQL's statistics are missing: they take one spare connection that may read pg_stat_* ({reason})"
+        )
+
+
+@contextlib.contextmanager
+def watch_statistics(window: Window) -> Iterator[None]:
+    readings, statistics = window.readings, None
+    with contextlib.ExitStack() as stack:
+        if window.server:
+            with _or_warn(readings):
+                connection = stack.enter_context(contextlib.closing(window.server.connect()))
+                statistics = _Statistics(connection, own_server=window.server.pid is not None)
+        if statistics is None:
+            yield
+            return
+        with repeating(statistics.sample, _INTERVAL_SECONDS, readings, (psycopg.Error, ProcessLookupError)):
+            yield
+        with _or_warn(readings):
+            statistics.finish(readings)
+
+
+PROBE = watch_statistics

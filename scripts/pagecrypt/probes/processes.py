@@ -1,0 +1,82 @@
+"""The server's CPU time, memory, faults and I/O, from /proc. Backends that start or exit meanwhile are included."""
+
+import contextlib
+import re
+import time
+from collections.abc import Iterator
+
+from pagecrypt.probes import Window
+from pagecrypt.probes import _process_tree as tree
+from pagecrypt.probes._sampling import Timeline, repeating
+
+_SERIES_INTERVAL_SECONDS = 1.0
+# No round number, so that it does not fall into step with the server's own timers.
+_WAIT_INTERVAL_SECONDS = 0.093
+_COUNTER_NAMES = {"user_seconds": "server_user_seconds", "system_seconds": "server_system_seconds"}
+# No transaction waits for these.
+_BACKGROUND = re.compile(rb"checkpointer|background writer|walwriter|autovacuum|archiver")
+_MITIGATED = {
+    "ssbd": re.compile(rb"^Speculation_Store_Bypass:.*mitigated", re.MULTILINE),
+    "indirect-branch": re.compile(rb"^SpeculationIndirectBranch:.*disabled", re.MULTILINE),
+}
+
+
+class _IoWait:
+    """Samples how many backends sleep uninterruptibly. The kernel's exact account of it is off by default."""
+
+    def __init__(self, postmaster: int) -> None:
+        self._postmaster = postmaster
+        self._started = time.monotonic()
+        self._samples = 0
+        self._waiting = 0
+
+    def sample(self) -> None:
+        for pid in tree.children(self._postmaster):
+            with contextlib.suppress(*tree.GONE):
+                self._waiting += tree.stat_fields(pid)[0] == b"D" and not _BACKGROUND.search(tree.read(pid, "cmdline"))
+        self._samples += 1
+
+    def counters(self) -> dict[str, float]:
+        if not self._samples:
+            return {}
+        return {"io_wait_seconds": self._waiting / self._samples * (time.monotonic() - self._started)}
+
+
+@contextlib.contextmanager
+def watch_processes(window: Window) -> Iterator[None]:
+    if window.server is None or (postmaster := window.server.pid) is None:
+        yield
+        return
+    readings, timeline = window.readings, Timeline()
+
+    def sample() -> None:
+        usage = tree.usage(postmaster)
+        cpu_seconds = usage.totals["user_seconds"] + usage.totals["system_seconds"]
+        timeline.add(usage.totals | {"cpu": cpu_seconds, "memory": usage.memory_bytes})
+
+    status = tree.read(postmaster, "status")
+    if mitigations := [name for name, pattern in _MITIGATED.items() if pattern.search(status)]:
+        readings.facts["process_mitigations"] = ", ".join(mitigations)
+    sample()
+    waits = _IoWait(postmaster)
+    with (
+        repeating(sample, _SERIES_INTERVAL_SECONDS, readings, tree.GONE),
+        repeating(waits.sample, _WAIT_INTERVAL_SECONDS, readings, tree.GONE),
+    ):
+        yield
+    sample()
+
+    grown = {name: total for name, total in timeline.growth().items() if name not in ("cpu", "memory")}
+    readings.counters |= {_COUNTER_NAMES.get(name, name): total for name, total in grown.items()} | waits.counters()
+    readings.series |= {"cpu_percent": timeline.rates("cpu", 100), "memory_bytes": timeline.levels("memory")}
+    for name in ("disk_read_bytes", "file_write_bytes"):
+        if name in grown:
+            readings.series[f"{name}_per_second"] = timeline.rates(name)
+    if "file_read_bytes" not in grown:
+        readings.warnings.append(
+            "the server's reads and writes are missing, since /proc/PID/io cannot be read: it takes a kernel with"
+            " CONFIG_TASK_IO_ACCOUNTING and, for root, CAP_SYS_PTRACE"
+        )
+
+
+PROBE = watch_processes

@@ -1,0 +1,49 @@
+"""`planted = "1us"` delays each of the server's system calls by that much: a known cost, to check attribution with."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from pagecrypt.errors import UnavailableError, VoidTrialError
+from pagecrypt.postgres.server import Server
+from pagecrypt.postgres.setup import ServerSetup
+from pagecrypt.resources import native_file
+from pagecrypt.units import Seconds
+from pagecrypt.variants import Feature
+
+_LIBRARY = "libpagecrypt_planted.so"
+
+
+class Planted(Feature):
+    AFFECTS_STORAGE = False
+    SHORTHAND = "system_call_delay"
+
+    system_call_delay: Annotated[Seconds, Field(ge=1e-9, le=0.001)]
+
+    def input_files(self) -> list[Path]:
+        return [native_file(_LIBRARY)]
+
+    def configure(self, setup: ServerSetup) -> None:
+        library = setup.stage(native_file(_LIBRARY))
+        if set(str(library)) & set(" :$"):
+            raise UnavailableError(
+                f"LD_PRELOAD cannot name {library}",
+                hint="set PAGECRYPT_WORK_DIR to a path without spaces, colons or dollar signs",
+            )
+        # Last, so that it also delays the calls that a library before it makes.
+        earlier = setup.environment.get("LD_PRELOAD", os.environ.get("LD_PRELOAD", ""))
+        nanoseconds = str(round(self.system_call_delay * 1e9))
+        setup.environment["LD_PRELOAD"] = f"{earlier} {library}".strip()
+        setup.environment["PAGECRYPT_PLANTED_NANOSECONDS"] = nanoseconds
+        setup.facts["planted_nanoseconds_per_system_call"] = nanoseconds
+
+    def verify(self, server: Server) -> None:
+        if _LIBRARY.encode() not in Path(f"/proc/{server.pid}/maps").read_bytes():
+            raise VoidTrialError(
+                "the server did not load the planted delay", hint="keep the work folder off file systems with noexec"
+            )
+
+
+FEATURE = Planted
