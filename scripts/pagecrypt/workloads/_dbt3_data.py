@@ -2,23 +2,18 @@
 
 import importlib.util
 import math
-import os
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-
-from psycopg import sql
 
 from pagecrypt import resources
 from pagecrypt.errors import UnavailableError
 from pagecrypt.postgres.server import Server
 from pagecrypt.processes import run_program
-from pagecrypt.workloads._sql import shipped_sql
+from pagecrypt.workloads._sql import copy_csv, load_in_parallel, loader_count, shipped_sql
 
 _FIXED_TABLES = ("region", "nation")
 _SCALED_TABLES = ("supplier", "customer", "part", "partsupp", "orders", "lineitem")
 _CSV_BYTES_PER_SCALE = 1.1e9
-_MOST_LOADERS = 8
 # Query 11 keeps the parts that make up more than 0.0001 / scale of the stock. DuckDB's text is for scale 1.
 _QUERY_11_FRACTION = "0.0001000000"
 # DuckDB's generator words its comments differently, and this query counts orders by the words in theirs.
@@ -37,7 +32,7 @@ def extension_file() -> Path:
 
 
 def scratch_bytes(scale: float) -> int:
-    return round(min(scale, _loaders()) * _CSV_BYTES_PER_SCALE)
+    return round(min(scale, loader_count()) * _CSV_BYTES_PER_SCALE)
 
 
 def load(server: Server, scale: float, scratch: Path) -> None:
@@ -50,35 +45,21 @@ def load(server: Server, scale: float, scratch: Path) -> None:
         tables = _SCALED_TABLES + (_FIXED_TABLES if part == 1 else ())
         choice = [f"--scale-factor={scale}", f"--tables={','.join(tables)}", f"--parts={parts}", f"--part={part}"]
         run_program([generator(), "csv", *choice, "--output-dir", folder])
-        for table in tables:
-            _copy(server, table, _csv_file(folder, table))
+        with server.connect() as connection:
+            for table in tables:
+                copy_csv(connection, table, _csv_file(folder, table))
         if part == 1:
             _store_queries(server, scale, folder)
         shutil.rmtree(folder)
 
-    pool = ThreadPoolExecutor(_loaders())
-    try:
-        list(pool.map(load_part, range(1, parts + 1)))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    load_in_parallel(load_part, parts)
     server.execute(shipped_sql("dbt3_indexes"))
     server.execute("VACUUM (FREEZE, ANALYZE)")
-
-
-def _loaders() -> int:
-    return min(len(os.sched_getaffinity(0)), _MOST_LOADERS)
 
 
 def _csv_file(folder: Path, table: str) -> Path:
     (path,) = folder.rglob(f"{table}.*csv")
     return path
-
-
-def _copy(server: Server, table: str, path: Path) -> None:
-    statement = sql.SQL("COPY {} FROM STDIN (FORMAT csv, HEADER)").format(sql.Identifier(table))
-    with server.connect() as connection, connection.cursor().copy(statement) as copy, path.open("rb") as file:
-        while chunk := file.read(2**17):
-            copy.write(chunk)
 
 
 def _store_queries(server: Server, scale: float, folder: Path) -> None:

@@ -1,8 +1,8 @@
 """What all loads that pgbench drives share: clients, warm-up, latency percentiles and the time series."""
 
-from abc import ABC
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -19,69 +19,96 @@ _LOG_PREFIX = "latencies"
 # Logging a transaction costs pgbench about a microsecond, so only a random sample of them is logged.
 _LOGGED_PER_SECOND = 2000
 _MOST_LOGGED = 500_000
-# Without a warm-up to judge by, a client is taken to be this fast.
+# Without a warm-up to judge by, the log is sized for clients this fast.
 _GUESSED_TPS_PER_CLIENT = 10_000
 _MOST_SERIES_POINTS = 120
 
 
-@dataclass(frozen=True)
-class Driven:
-    """A measured pgbench run: its output, and what every such load reports."""
-
-    output: str
-    outcome: Outcome
+Clients = Annotated[Count, Field(le=10_000)]
 
 
 class PgbenchLoad(TimedWorkload, ABC):
-    SWEEPS: ClassVar[tuple[str, ...]] = ("protocol", "rate", "clients")
-    QUICK: ClassVar[dict[str, Any]] = {"duration": "2s", "warmup": "1s", "clients": 2}
+    SWEEPS: ClassVar[tuple[str, ...]] = ("protocol", "rate")
+    QUICK: ClassVar[dict[str, Any]] = {"duration": "2s", "warmup": "1s"}
 
-    clients: Annotated[Count, Field(le=10_000)] = 4
     # By default one for each client, up to the load generator's cores.
     threads: Count | None = None
     protocol: Literal["simple", "extended", "prepared"] = "simple"
     # Transactions a second, to show tail latency at a fixed load. Latency then includes any wait to be sent.
     rate: Annotated[float, Field(gt=0)] | None = None
 
-    def server_settings(self) -> dict[str, str]:
-        return {"max_connections": str(self.clients + 20)} if self.clients > 80 else {}
+    @property
+    @abstractmethod
+    def client_count(self) -> int: ...
 
-    def drive(self, trial: Trial, arguments: Sequence[str], *, sample_latencies: bool = True) -> Driven:
-        """Warm up, then measure. `arguments` choose the scripts; their files lie in `trial.scratch`."""
-        tps = self.rate or float(_GUESSED_TPS_PER_CLIENT * self.clients)
-        if self.warmup:
-            # With its own seed, or the measured run would find exactly its rows in the cache.
-            tps = pgbench.parse(self._pgbench(trial, arguments, self.warmup, trial.seed + 500)).tps
-        share = min(_LOGGED_PER_SECOND, _MOST_LOGGED / self.duration) / max(tps, 1) if sample_latencies else 1
+    def client_environment(self) -> dict[str, str]:
+        return {}
+
+    def server_settings(self) -> dict[str, str]:
+        return {"max_connections": str(self.client_count + 20)} if self.client_count > 80 else {}
+
+    def warm_up(self, trial: Trial, arguments: Sequence[str]) -> float | None:
+        """Returns the tps to expect, if known. `arguments` choose the scripts; their files lie in `trial.scratch`."""
+        if not self.warmup:
+            return self.rate
+        # With its own seed, or the measured run would find exactly its rows in the cache.
+        return pgbench.parse(self._pgbench(trial, arguments, self.warmup, trial.seed + 500)).tps
+
+    def measure(self, trial: Trial, arguments: Sequence[str], expected_tps: float | None) -> Outcome:
+        if expected_tps:
+            share = min(_LOGGED_PER_SECOND, _MOST_LOGGED / self.duration) / expected_tps
+        else:
+            share = _MOST_LOGGED / self.duration / (_GUESSED_TPS_PER_CLIENT * self.client_count)
         logging = ["--log", f"--log-prefix={_LOG_PREFIX}", f"--sampling-rate={min(1, share):.9f}"]
         progress = f"--progress={max(1, round(self.duration / _MOST_SERIES_POINTS))}"
         with trial.measured():
             output = self._pgbench(trial, [*arguments, *logging, progress], self.duration, trial.seed)
         result = pgbench.parse(output)
         throughput = [Measurement("tps", result.tps, "tps", "higher")]
-        latencies = percentiles(logged_latencies_ms(trial.scratch))
-        outcome = Outcome(
+        latencies = percentiles(_logged_latencies_ms(trial.scratch))
+        return Outcome(
             # At a fixed rate the throughput is given, and the latency is the result.
             [*reversed(latencies), *throughput] if self.rate else [*throughput, *latencies],
             transactions=result.transactions,
             series={"tps": result.progress} if result.progress else {},
-            warnings=list(result.warnings),
+            warnings=[*result.warnings, *self._rate_warnings(result.tps)],
         )
-        return Driven(output, outcome)
+
+    def _rate_warnings(self, tps: float) -> list[str]:
+        """pgbench sends at random moments, so the count of transactions varies by its square root."""
+        if self.rate and tps < 0.95 * self.rate - 4 * math.sqrt(self.rate / self.duration):
+            return [f"the server fell behind the rate of {self.rate:g} tps, so latency only shows the growing queue"]
+        return []
 
     def _pgbench(self, trial: Trial, arguments: Sequence[str], seconds: float, seed: int) -> str:
-        threads = min(self.clients, self.threads or trial.client.core_count())
+        threads = min(self.client_count, self.threads or trial.client.core_count())
         argv: list[str | Path] = [trial.setup.installation.program("pgbench"), "--no-vacuum", *arguments]
-        argv += [f"--client={self.clients}", f"--jobs={threads}", f"--protocol={self.protocol}"]
+        argv += [f"--client={self.client_count}", f"--jobs={threads}", f"--protocol={self.protocol}"]
         argv += [f"--time={max(1, round(seconds))}", f"--random-seed={seed}"]
         argv += [f"--rate={self.rate}"] if self.rate else []
-        finished = trial.client.run(argv, folder=trial.scratch)
+        finished = trial.client.run(argv, folder=trial.scratch, environment=self.client_environment())
         if finished.returncode != 0:
             raise HarnessError(f"pgbench {describe_exit(finished.returncode)}", detail=last_lines(finished.stderr, 4))
         return finished.stdout + finished.stderr
 
 
-def logged_latencies_ms(folder: Path) -> list[float]:
+class ClientsLoad(PgbenchLoad, ABC):
+    """A load whose study key for its connections is pgbench's own word."""
+
+    SWEEPS: ClassVar[tuple[str, ...]] = (*PgbenchLoad.SWEEPS, "clients")
+    QUICK: ClassVar[dict[str, Any]] = PgbenchLoad.QUICK | {"clients": 2}
+
+    clients: Clients = 4
+
+    @property
+    def client_count(self) -> int:
+        return self.clients
+
+    def drive(self, trial: Trial, arguments: Sequence[str]) -> Outcome:
+        return self.measure(trial, arguments, self.warm_up(trial, arguments))
+
+
+def _logged_latencies_ms(folder: Path) -> list[float]:
     """The third field of a log line is the latency in microseconds, or a word for a failed transaction."""
     latencies = []
     for path in folder.glob(f"{_LOG_PREFIX}.*"):

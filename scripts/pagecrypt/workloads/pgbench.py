@@ -6,11 +6,15 @@ from typing import Any, ClassVar, Literal
 from pagecrypt.postgres.data_set import DataSet, Size, Sizing
 from pagecrypt.postgres.server import Server
 from pagecrypt.workloads import Count, Outcome, Trial
-from pagecrypt.workloads._pgbench import PgbenchLoad
+from pagecrypt.workloads._pgbench import ClientsLoad
 
 # 100,000 accounts with their index.
 BYTES_PER_SCALE = 15 * 2**20
 _LOAD_SECONDS_PER_SCALE = 0.15
+
+
+def scale_of(size: str, sizing: Sizing) -> int:
+    return max(1, round(sizing.bytes_of(size) / BYTES_PER_SCALE))
 
 
 def pgbench_data_set(scale: int) -> DataSet:
@@ -21,9 +25,9 @@ def load_pgbench_tables(server: Server, scale: int) -> None:
     server.run("pgbench", "--initialize", "--quiet", f"--scale={scale}")
 
 
-class Pgbench(PgbenchLoad):
-    SWEEPS: ClassVar[tuple[str, ...]] = ("mode", "size", "scale", *PgbenchLoad.SWEEPS)
-    QUICK: ClassVar[dict[str, Any]] = PgbenchLoad.QUICK | {"size": "15MB", "scale": None}
+class Pgbench(ClientsLoad):
+    SWEEPS: ClassVar[tuple[str, ...]] = ("mode", "size", "scale", *ClientsLoad.SWEEPS)
+    QUICK: ClassVar[dict[str, Any]] = ClientsLoad.QUICK | {"size": "15MB", "scale": None}
 
     mode: Literal["select-only", "simple-update", "tpcb-like"] = "select-only"
     size: Size = "fits-shared-buffers"
@@ -35,7 +39,7 @@ class Pgbench(PgbenchLoad):
         return self.mode != "select-only"
 
     def _scale(self, sizing: Sizing) -> int:
-        return self.scale or max(1, round(sizing.bytes_of(self.size) / BYTES_PER_SCALE))
+        return self.scale or scale_of(self.size, sizing)
 
     def data_set(self, sizing: Sizing) -> DataSet:
         return pgbench_data_set(self._scale(sizing))
@@ -44,7 +48,7 @@ class Pgbench(PgbenchLoad):
         load_pgbench_tables(server, self._scale(sizing))
 
     def run(self, trial: Trial) -> Outcome:
-        outcome = self.drive(trial, [f"--builtin={self.mode}"]).outcome
+        outcome = self.drive(trial, [f"--builtin={self.mode}"])
         outcome.facts["scale"] = str(self._scale(trial.sizing))
         return outcome
 

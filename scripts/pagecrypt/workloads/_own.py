@@ -1,0 +1,131 @@
+"""What the user's own loads share: their files, and the ways to load their data."""
+
+import codecs
+import hashlib
+import os
+from abc import ABC
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
+
+from pagecrypt.errors import HarnessError, InputError
+from pagecrypt.postgres.client import Client
+from pagecrypt.postgres.data_set import DataSet, Sizing
+from pagecrypt.postgres.server import Server
+from pagecrypt.processes import describe_exit, last_lines
+from pagecrypt.spec import UserPath
+from pagecrypt.textfile import read_text
+from pagecrypt.units import Bytes
+from pagecrypt.workloads import Count, Workload
+from pagecrypt.workloads.pgbench import load_pgbench_tables, pgbench_data_set
+
+_MAX_SCRIPT_BYTES = 16 * 2**20
+_LOADED_BYTES_PER_SECOND = 30e6
+
+
+def read_script(path: Path) -> str:
+    return read_text(path, max_bytes=_MAX_SCRIPT_BYTES)
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _existing_files(paths: tuple[Path, ...], info: ValidationInfo) -> tuple[Path, ...]:
+    """A folder stands for its .sql files. Only a study file is checked against the disk, and not a run's copy."""
+    if not info.context:
+        return paths
+    files: list[Path] = []
+    for path in paths:
+        if not os.access(path, os.R_OK):
+            raise ValueError(f"{path} is missing or unreadable: a path is relative to the study file")
+        found = sorted(each for each in path.glob("[!.]*.[sS][qQ][lL]") if each.is_file()) if path.is_dir() else [path]
+        if not found:
+            raise ValueError(f"the folder {path} holds no .sql file")
+        files += found
+    return tuple(files)
+
+
+def _usable_scripts(paths: tuple[Path, ...], info: ValidationInfo) -> tuple[Path, ...]:
+    if not paths:
+        raise ValueError("name at least one file")
+    for path in paths if info.context else ():
+        try:
+            if not read_script(path).strip():
+                raise ValueError(f"{path} is empty")
+        except InputError as error:
+            raise ValueError(f"{error.message}: {error.hint}") from None
+    return paths
+
+
+# One file or folder, or a list of them.
+Files = Annotated[tuple[UserPath, ...], BeforeValidator(_as_list), AfterValidator(_existing_files)]
+Scripts = Annotated[Files, AfterValidator(_usable_scripts)]
+ShellCommand = Annotated[str, Field(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")]
+
+
+class OwnWork(Workload, ABC):
+    # Loaded in this order, each if it is given: pgbench's tables, SQL files through psql, and a shell command.
+    pgbench_scale: Count | None = None
+    load_sql: Files = ()
+    load_command: ShellCommand | None = None
+    # What the last two add up to on disk, for the plan.
+    data_size: Bytes = 100 * 2**20
+    # Where commands and psql run.
+    directory: Annotated[UserPath, Field(validate_default=True)] = Path()
+    # Saves restoring the data before each trial. Transactions are then read-only by default.
+    read_only: Annotated[bool, Field(strict=True)] = False
+
+    @property
+    def writes(self) -> bool:
+        return not self.read_only
+
+    def client_environment(self) -> dict[str, str]:
+        return {"PGOPTIONS": "-c default_transaction_read_only=on"} if self.read_only else {}
+
+    def input_files(self) -> list[Path]:
+        return list(self.load_sql)
+
+    def data_set(self, sizing: Sizing) -> DataSet | None:
+        standard = pgbench_data_set(self.pgbench_scale) if self.pgbench_scale else None
+        if not (self.load_sql or self.load_command):
+            return standard
+        recipe = self.model_dump_json(include={"pgbench_scale", "load_sql", "load_command", "directory"})
+        size = self.data_size + (standard.estimated_bytes if standard else 0)
+        name = f"your data {hashlib.sha256(recipe.encode()).hexdigest()[:10]}"
+        return DataSet(name, size, size / _LOADED_BYTES_PER_SECOND)
+
+    def load(self, server: Server, sizing: Sizing, scratch: Path) -> None:
+        if self.pgbench_scale:
+            load_pgbench_tables(server, self.pgbench_scale)
+        for path in self.load_sql:
+            self._run_sql_file(server, path, scratch)
+        if self.load_command:
+            run_shell(Client(server), "load_command", self.load_command, self.directory, {})
+        if self.load_sql or self.load_command:
+            server.execute("VACUUM (FREEZE, ANALYZE)")
+
+    def _run_sql_file(self, server: Server, path: Path, scratch: Path) -> None:
+        """A dump may be larger than memory, so psql reads it, unless it is in UTF-16, which psql cannot."""
+        with path.open("rb") as file:
+            is_utf16 = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        readable = scratch / path.name if is_utf16 else path
+        if is_utf16:
+            readable.write_text(read_text(path), encoding="utf-8")
+        options = ["--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", f"--output={os.devnull}"]
+        server.run("psql", *options, "--file", readable, cwd=self.directory)
+
+
+def run_shell(client: Client, key: str, command: str, folder: Path, environment: dict[str, str]) -> str:
+    """Run a command of the study's, with the variant's own programs first on PATH, and return all that it printed."""
+    if client.is_local:
+        bindir = client.server.setup.installation.bindir
+        environment = environment | {"PATH": f"{bindir}{os.pathsep}{os.environ.get('PATH', os.defpath)}"}
+    finished = client.run(["sh", "-ec", f"exec 2>&1; {command}"], folder=folder, environment=environment)
+    output = finished.stdout + finished.stderr
+    if password := client.server.parameters.get("password"):
+        output = output.replace(password, "[password]")
+    if finished.returncode != 0:
+        raise HarnessError(f"the {key} {describe_exit(finished.returncode)}", detail=last_lines(output))
+    return output

@@ -1,0 +1,130 @@
+"""pg_upgrade of a plain cluster into the variant's, by copying, with checksums on in both."""
+
+import contextlib
+import dataclasses
+import re
+import resource
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+from pydantic import AfterValidator
+
+from pagecrypt.errors import HarnessError
+from pagecrypt.postgres import cluster
+from pagecrypt.postgres.data_set import DataSet, Size, Sizing
+from pagecrypt.postgres.server import Server
+from pagecrypt.postgres.setup import SUPERUSER, ServerSetup
+from pagecrypt.processes import run_program
+from pagecrypt.store.records import Check, Measurement
+from pagecrypt.workloads import Count, Outcome, Trial, Workload
+from pagecrypt.workloads._unserved import accompanied, measured_with_cipher
+from pagecrypt.workloads.pgbench import load_pgbench_tables, pgbench_data_set, scale_of
+
+_ACCOUNTS_PER_SCALE = 100_000
+# The data is passed over three times: to add checksums, to copy it, and to check the copy.
+_BYTES_PER_SECOND = 100e6
+_UNREAD_TRANSFERS = ("--link", "--clone", "--swap", "--copy-file-range")
+
+
+def _refuse_unread_transfer(argument: str) -> str:
+    abbreviated = len(argument) > 2 and any(option.startswith(argument) for option in _UNREAD_TRANSFERS)
+    if abbreviated or re.match(r"-[cNrv]*k", argument):
+        raise ValueError(f"{argument} moves files without reading them, so no block would be encrypted: leave it out")
+    return argument
+
+
+class Upgrade(Workload):
+    SWEEPS: ClassVar[tuple[str, ...]] = ("size", "scale", "jobs")
+    QUICK: ClassVar[dict[str, Any]] = {"scale": 1}
+    SERVED = False
+    PLAIN_DATA = True
+
+    size: Size = "fits-ram"
+    # Of pgbench's tables. Takes precedence over `size`.
+    scale: Count | None = None
+    jobs: Count = 1
+    # Further options of pg_upgrade, such as a vendor's for copying block by block.
+    arguments: tuple[Annotated[str, AfterValidator(_refuse_unread_transfer)], ...] = ()
+
+    def _scale(self, sizing: Sizing) -> int:
+        return self.scale or scale_of(self.size, sizing)
+
+    def data_set(self, sizing: Sizing) -> DataSet:
+        return pgbench_data_set(self._scale(sizing))
+
+    def load(self, server: Server, sizing: Sizing, scratch: Path) -> None:
+        load_pgbench_tables(server, self._scale(sizing))
+
+    def estimated_seconds(self, sizing: Sizing) -> float:
+        return 6 + self.data_set(sizing).estimated_bytes / _BYTES_PER_SECOND
+
+    def scratch_bytes(self, sizing: Sizing) -> int:
+        return self.data_set(sizing).estimated_bytes
+
+    def run(self, trial: Trial) -> Outcome:
+        old_dir, new_dir = trial.data_dir, trial.scratch / "data"
+        if old_dir is None:
+            raise HarnessError(f"{self.name} needs a server that the harness starts")
+        _enable_checksums(trial.plain_setup, old_dir)
+        initdb_args = [each for each in trial.setup.initdb_args if each != "--no-data-checksums"]
+        cluster.initdb(dataclasses.replace(trial.setup, initdb_args=[*initdb_args, "--data-checksums"]), new_dir)
+        _configure(old_dir, trial.plain_setup.settings | self.settings)
+        _configure(new_dir, trial.setup.settings | self.settings)
+        run_program(["sync", "--file-system", new_dir])
+        outcome = self._upgrade(trial, old_dir, new_dir)
+        scale = self._scale(trial.sizing)
+        with cluster.started(trial.setup, new_dir, self.settings, discard=True) as server:
+            # Without statistics, and so by reading every page of the table, whose checksum is then tested.
+            found = server.value("SELECT count(abalance) FROM pgbench_accounts")
+            if found != scale * _ACCOUNTS_PER_SCALE:
+                raise HarnessError(f"the upgraded cluster has {found} accounts of {scale * _ACCOUNTS_PER_SCALE}")
+            trial.verify(server)
+            outcome.facts |= {"scale": str(scale), "data_checksums": server.value("SHOW data_checksums")}
+        outcome.checks.append(Check("the upgraded cluster has every row", passed=True))
+        return outcome
+
+    def _upgrade(self, trial: Trial, old_dir: Path, new_dir: Path) -> Outcome:
+        setup, outcome = trial.setup, Outcome([])
+        arguments: list[str | Path] = ["--old-datadir", old_dir, "--new-datadir", new_dir, "--username", SUPERUSER]
+        arguments += ["--old-bindir", setup.installation.bindir, "--new-bindir", setup.installation.bindir]
+        arguments += [f"--jobs={self.jobs}", *self.arguments]
+        with _socket_folder(setup) as sockets, accompanied(trial, new_dir):
+            arguments += ["--socketdir", sockets]
+            with measured_with_cipher(trial, outcome.counters):
+                before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+                setup.run("pg_upgrade", *arguments, cwd=trial.scratch, before_exec=setup.before_exec)
+                seconds, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+        timings = {
+            "elapsed": seconds,
+            "user_cpu": after.ru_utime - before.ru_utime,
+            "system_cpu": after.ru_stime - before.ru_stime,
+        }
+        timings["cpu"] = timings["user_cpu"] + timings["system_cpu"]
+        outcome.measurements += [Measurement(name, value, "s", "lower") for name, value in timings.items()]
+        return outcome
+
+
+def _enable_checksums(setup: ServerSetup, data_dir: Path) -> None:
+    if re.search(r"checksum version:\s+0\b", setup.run("pg_controldata", data_dir).stdout):
+        setup.run("pg_checksums", "--enable", "--pgdata", data_dir)
+
+
+def _configure(data_dir: Path, settings: Mapping[str, str]) -> None:
+    """In a file, because pg_upgrade passes options for its servers through a shell."""
+    with (data_dir / "postgresql.auto.conf").open("a") as file:
+        for name, value in settings.items():
+            quoted = value.replace("\\", "\\\\").replace("'", "''").replace("\n", "\\n")
+            file.write(f"{name} = '{quoted}'\n")
+
+
+@contextlib.contextmanager
+def _socket_folder(setup: ServerSetup) -> Iterator[Path]:
+    """Private, and with a path that is short enough for a socket."""
+    with tempfile.TemporaryDirectory(prefix="pagecrypt-", dir="/tmp") as name:
+        yield setup.account.make_folder(Path(name))
+
+
+WORKLOAD = Upgrade
