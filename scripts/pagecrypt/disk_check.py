@@ -39,9 +39,11 @@ def before_study(work: WorkFolder, *, quick: bool) -> None:
 
 def after_study(work: WorkFolder, *, quick: bool) -> NoteRecord:
     path = work.path / _BEFORE_FILE
-    before = json.loads(path.read_text()) if path.exists() else {"problem": "the first check's result is gone"}
-    if "problem" in before:
-        return NoteRecord(text=f"The disk could not be checked before the study: {before['problem']}")
+    before = json.loads(path.read_text()) if path.exists() else {}
+    if "iops" not in before:
+        return NoteRecord(
+            text=f"The disk was not checked before the study: {before.get('problem', 'no result is kept')}"
+        )
     try:
         return compare(before["iops"], _measure(work, quick))
     except HarnessError as error:

@@ -57,4 +57,5 @@ class FioJob:
     def _fio(self, folder: Path, options: list[str], spawn_arguments: dict[str, Any]) -> fio.FioRun:
         job = [f"--name={self.pattern}", f"--filename={self.file}", f"--size={self.file_bytes}", "--ioengine=psync"]
         argv: list[str | Path] = [program(), "--output-format=json", *job, "--group_reporting", *options]
-        return fio.parse(run_program(argv, **(spawn_arguments | {"cwd": folder})).stdout)
+        in_folder: dict[str, Any] = spawn_arguments | {"cwd": folder}
+        return fio.parse(run_program(argv, **in_folder).stdout)

@@ -89,7 +89,8 @@ class PgbenchLoad(TimedWorkload, ABC):
         finished = trial.client.run(argv, folder=trial.scratch, environment=self.client_environment())
         if finished.returncode != 0:
             raise HarnessError(f"pgbench {describe_exit(finished.returncode)}", detail=last_lines(finished.stderr, 4))
-        return finished.stdout + finished.stderr
+        # Progress goes to standard error, and belongs before the result.
+        return finished.stderr + finished.stdout
 
 
 class ClientsLoad(PgbenchLoad, ABC):

@@ -53,7 +53,7 @@ class Fio(TimedWorkload):
     def run(self, trial: Trial) -> Outcome:
         job, outcome = self._job(trial.sizing), Outcome([])
         folder = trial.setup.account.make_folder(trial.scratch / "data")
-        as_server = trial.setup.spawn_arguments() | {"before_exec": trial.setup.before_exec}
+        as_server: dict[str, Any] = trial.setup.spawn_arguments() | {"before_exec": trial.setup.before_exec}
         as_server["env"] |= {"PAGECRYPT_EXTRA_PROGRAM": "fio"}
         jobs = f"--numjobs={self.jobs}"
         interval_ms = 1000 * max(1, round(self.duration / _MOST_SERIES_POINTS))
