@@ -49,6 +49,8 @@ SAVED_AS = {
     "empty rows": table().replace("\n", "\n\n,,,,,\n"),
     "title": 'sep=,\nResults, "final\n\n' + table(),
     "spaces": table(delimiter=" , "),
+    "pasted from a chat": "```csv\n" + table().replace(",café", ",\u00a0café") + "```\n",
+    "blocks as pandas writes them": table().replace("on,café,1,", "on,café,1.0,"),
     "empty columns": table().replace("\n", ",,\n"),
     "two files joined": table().replace("off,café,3", HEADER + "\noff,café,3"),
 }

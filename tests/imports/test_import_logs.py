@@ -1,6 +1,7 @@
 """Logs of benchmark tools, from files to samples."""
 
 import csv
+import os
 from pathlib import Path
 
 import pytest
@@ -92,6 +93,19 @@ def test_pgbench_gives_its_progress_and_totals():
     assert run.progress == [(1, 14233.8), (2, 15764.9), (3, 15798.2)]
 
 
+def test_pgbench_progress_may_follow_the_result():
+    run = pgbench.parse(
+        PGBENCH_10.format(5) + "progress: 1.0 s, 4.0 tps, lat 1 ms\nprogress: 2.0 s, 6.0 tps, lat 1 ms\n"
+    )
+    assert (run.tps, run.progress) == (5.5, [(1, 4), (2, 6)])
+
+
+def test_a_file_name_need_not_be_utf8(tmp_path):
+    path = tmp_path / os.fsdecode(b"caf\xe9.log")
+    path.write_text(log("sysbench-write.txt"))
+    assert "2,315 tps" in pagecrypt("import", f"a={path}", "--out", tmp_path / "run").stdout
+
+
 def test_pgbench_in_a_german_locale():
     run = pgbench.parse(PGBENCH_10.format(1234).replace(".", ","))
     assert (run.tps, run.latency_average_ms) == (1234.5, 0.07)
@@ -117,6 +131,7 @@ def test_sysbench_gives_its_percentile_and_progress():
             {"faults": 1234, "task-clock": 2.5},
         ),
         ("2,10;msec;task-clock;2099227;100,00;0,617;CPUs utilized\n", {"task-clock": 2.1}),
+        ('"2.10", "msec", "task-clock", "2099227", "100.00"\n', {"task-clock": 2.1}),
         ("CPU0,12,,cs,4231696,100.00,,\nCPU1,25,,cs,6782754,100.00,,\n", {"cs": 37}),
         ("7,,cpu/event=0x3c,umask=0/,100,100.00,,\n", {"cpu/event=0x3c,umask=0/": 7}),
         # Counting the whole machine, both kinds of core run all the time.
@@ -140,6 +155,7 @@ def test_perf_in_other_locales_and_layouts(text, counters):
         (fio, log("fio-note-before-json.txt")[:3000]),
         (fio, log("fio-note-before-json.txt").replace('"error" : 0', '"error" : 5')),
         (fio, log("fio-text.txt").replace("err= 0", "err=28")),
+        (perf, log("perf-no-pmu.txt").replace("2.10", "#VALUE!")),
         (hammerdb, log("hammerdb-nopm-first.txt") + "Vuser 2:FINISHED FAILED\n"),
         (hammerdb, log("hammerdb-nopm-first.txt").partition("Vuser 1:TEST")[0]),
     ],

@@ -1,5 +1,6 @@
 """`pagecrypt import`: the same analysis for results that were made elsewhere."""
 
+import gc
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -50,6 +51,7 @@ def import_(
     from pagecrypt.report.wording import one_line
     from pagecrypt.store.records import NoteRecord, TrialRecord
 
+    gc.disable()  # Records form no cycles, and searching millions of them for one would double the time.
     marks: dict[DecimalMark | None, Mark] = {DecimalMark.POINT: ".", DecimalMark.COMMA: ","}
     run, records = import_sources(sources, out, baseline=baseline, workload=workload, decimal_mark=marks.get(decimal))
     warnings = [record.text for record in records if isinstance(record, NoteRecord)]

@@ -1,5 +1,6 @@
 """`pagecrypt report`: what a run found."""
 
+import gc
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -35,6 +36,7 @@ def report(
     from pagecrypt.report import render
     from pagecrypt.store.run import HEADER_FILE, JOURNAL_FILE, Run
 
+    gc.disable()  # Samples form no cycles, and searching millions of them for one would double the time.
     opened = Run.open(run)
     if out and out.name in (HEADER_FILE, JOURNAL_FILE) and (out.exists() or (out.parent / HEADER_FILE).exists()):
         raise InputError(f"{out} is part of a run, and is never overwritten", hint="choose another --out")

@@ -15,6 +15,11 @@ from pagecrypt.store.records import (
 MAX_SAMPLES = 5_000_000
 
 
+def as_text(argument: str) -> str:
+    """An argument or file name as UTF-8, whatever the locale. Other bytes could not be stored in JSON."""
+    return argument.encode(errors="surrogateescape").decode(errors="replace")
+
+
 class Collection:
     def __init__(self) -> None:
         self.records: list[Record] = []
@@ -34,7 +39,7 @@ class Collection:
         self.records.append(record)
 
     def warn(self, text: str) -> None:
-        self.add(NoteRecord(text=text))
+        self.add(NoteRecord(text=as_text(text)))
 
     def check(self, variant: str, workload: str, measurement: Measurement, place: str) -> None:
         """Refuse a sample that cannot be compared with the earlier ones of its metric."""

@@ -15,10 +15,16 @@ _SHAPES = {
     )
     for mark, other in _OTHER.items()
 }
+_PLAIN = re.compile(r"(?![1-9][0-9]{0,2}\.[0-9]{3}$)[0-9]{1,30}(?:\.[0-9]{1,30})?")
 _TO_PYTHON = {mark: str.maketrans(mark, ".", other + _SPACERS) for mark, other in _OTHER.items()}
 
 
-def read_number(text: str, mark: Mark) -> float | None:
+def read_plain(text: str) -> float | None:
+    """The quick way for most values: a positive number whose point, if it has one, cannot mark thousands."""
+    return float(text) or None if _PLAIN.fullmatch(text) else None
+
+
+def _read_number(text: str, mark: Mark) -> float | None:
     """The value of `text` if `mark` is the decimal mark, or None where it is then no number."""
     if not _SHAPES[mark].fullmatch(text):
         return None
@@ -30,7 +36,7 @@ def read_number(text: str, mark: Mark) -> float | None:
 
 def readings(text: str) -> dict[Mark, float]:
     """The value of `text` under each decimal mark that makes it a number."""
-    return {mark: value for mark in _OTHER if (value := read_number(text, mark)) is not None}
+    return {mark: value for mark in _OTHER if (value := _read_number(text, mark)) is not None}
 
 
 def marks_shown(texts: Iterable[str]) -> set[Mark]:

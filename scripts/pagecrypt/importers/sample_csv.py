@@ -4,12 +4,13 @@ import csv
 import functools
 import io
 import itertools
+import operator
 from collections.abc import Iterator
 from pathlib import Path
 
 from pagecrypt.errors import InputError
 from pagecrypt.importers.collection import MAX_SAMPLES, Collection
-from pagecrypt.importers.numbers import Mark, marks_shown, readings
+from pagecrypt.importers.numbers import Mark, marks_shown, read_plain, readings
 from pagecrypt.report.sample_csv import MARGIN, OPTIONAL, REQUIRED, from_cell
 from pagecrypt.store.records import Better, Measurement, TrialRecord
 from pagecrypt.textfile import read_text
@@ -22,6 +23,8 @@ _VALUE = _COLUMNS.index("value")
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_LINES = 100
 
+_TrialKey = tuple[str, str, str, str, str, str, bool]
+
 
 def read_csv(path: Path, into: Collection, decimal_mark: Mark | None) -> None:
     """Add every row, or refuse the file at the first row that is no sample."""
@@ -29,7 +32,7 @@ def read_csv(path: Path, into: Collection, decimal_mark: Mark | None) -> None:
 
 
 def _column_name(cell: str) -> str:
-    return "_".join(cell.strip(' \t\ufeff\u00a0"').lower().replace("-", " ").split())
+    return "_".join(cell.strip(' \t\ufeff"').lower().replace("-", " ").split())
 
 
 class _SampleFile:
@@ -37,49 +40,57 @@ class _SampleFile:
         self._path = path
         self._into = into
         self._given_mark = decimal_mark
-        self._text = read_text(path)
+        self._text = read_text(path).replace("\u00a0", " ")
         if self._text.count("\n") > MAX_SAMPLES + _MAX_TITLE_LINES:
             raise InputError(f"{path} has more than {MAX_SAMPLES:,} rows, the limit", hint="import it in parts")
         self._header_line, self._delimiter, self._header = self._find_header()
 
     def read(self) -> None:
-        key: tuple[str | bool, ...] = ()
-        measurements: dict[str, Measurement] = {}
+        """Neighbouring rows that differ only in what they measure are one trial."""
+        before = self._into.samples
+        for key, samples in itertools.groupby(self._samples(), operator.itemgetter(0)):
+            measurements: dict[str, Measurement] = {}
+            for _, measurement in samples:
+                if measurement.metric in measurements:
+                    self._add_trial(key, measurements)
+                    measurements = {}
+                measurements[measurement.metric] = measurement
+            self._add_trial(key, measurements)
+        if self._into.samples == before:
+            raise self._error(self._header_line, "no sample follows the header", "add a row for each sample")
+
+    def _samples(self) -> Iterator[tuple[_TrialKey, Measurement]]:
+        # What a row measures repeats from row to row, and is checked once.
+        units: dict[tuple[str, ...], tuple[str, Better]] = {}
         for line, row in self._rows():
             variant, workload, block, metric, value, unit, better, host, profile, boot_id, emulated, margin = row
-            for column, cell in (("variant", variant), ("workload", workload), ("metric", metric)):
-                if not cell:
-                    raise self._error(line, f"the {column} is empty", "fill it in on every row")
-            if (is_emulated := _TRUTH.get(emulated.lower())) is None:
-                raise self._error(line, f'emulated is "{emulated}"', "write true or false")
-            if margin:
-                self._into.set_margin(self._number(line, MARGIN, margin), self._place(line))
-            measurement = Measurement(metric, self._number(line, "value", value), *self._unit(line, unit, better))
-            self._into.check(variant, workload, measurement, self._place(line))
-            # Neighbouring rows that differ only in what they measure are one trial.
-            row_key = (host, block, profile, variant, workload, boot_id, is_emulated)
-            if row_key != key or metric in measurements:
-                self._add_trial(key, measurements)
-                key, measurements = row_key, {}
-            measurements[metric] = measurement
-        if not measurements:
-            raise self._error(self._header_line, "no sample follows the header", "add a row for each sample")
-        self._add_trial(key, measurements)
+            if (kind := (variant, workload, metric, unit, better, emulated, margin)) not in units:
+                for column, cell in (("variant", variant), ("workload", workload), ("metric", metric)):
+                    if not cell:
+                        raise self._error(line, f"the {column} is empty", "fill it in on every row")
+                if emulated.lower() not in _TRUTH:
+                    raise self._error(line, f'emulated is "{emulated}"', "write true or false")
+                if margin:
+                    self._into.set_margin(self._number(line, MARGIN, margin), self._place(line))
+                first = Measurement(metric, self._number(line, "value", value), *self._unit(line, unit, better))
+                self._into.check(variant, workload, first, self._place(line))
+                units[kind] = first.unit, first.better
+            key = (host, block.removesuffix(".0"), profile, variant, workload, boot_id, _TRUTH[emulated.lower()])
+            yield key, Measurement(metric, self._number(line, "value", value), *units[kind])
 
-    def _add_trial(self, key: tuple[str | bool, ...], measurements: dict[str, Measurement]) -> None:
-        if measurements:
-            host, block, profile, variant, workload, boot_id = map(str, key[:-1])
-            trial = TrialRecord(
-                host=host,
-                block=block,
-                profile=profile,
-                variant=variant,
-                workload=workload,
-                boot_id=boot_id,
-                emulated=bool(key[-1]),
-                measurements=tuple(measurements.values()),
-            )
-            self._into.add(trial)
+    def _add_trial(self, key: _TrialKey, measurements: dict[str, Measurement]) -> None:
+        host, block, profile, variant, workload, boot_id, emulated = key
+        trial = TrialRecord(
+            host=host,
+            block=block,
+            profile=profile,
+            variant=variant,
+            workload=workload,
+            boot_id=boot_id,
+            emulated=emulated,
+            measurements=tuple(measurements.values()),
+        )
+        self._into.add(trial)
 
     def _place(self, line: int) -> str:
         return f"{self._path}, line {line}"
@@ -116,10 +127,10 @@ class _SampleFile:
             self._into.warn(f"{self._path.name}: these columns were not read: {', '.join(unknown)}.")
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Each row's line and its cells in the order of _COLUMNS, without empty rows and repeated headers."""
+        """Each row's line, and its cells in the order of _COLUMNS. Skips empty rows, code fences and more headers."""
         width = len(self._header)
         needed = max(self._header.index(name) for name in REQUIRED if name != "block") + 1
-        places = [self._header.index(name) if name in self._header else width for name in _COLUMNS]
+        pick = operator.itemgetter(*(self._header.index(name) if name in self._header else width for name in _COLUMNS))
         lines = itertools.islice(io.StringIO(self._text), self._header_line, None)
         reader = csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True)
         # Names repeat from row to row, so each is cleaned and stored once.
@@ -127,7 +138,7 @@ class _SampleFile:
         line = self._header_line + 1
         try:
             for cells in reader:
-                if "".join(cells).strip():
+                if "".join(cells).strip(" \t`"):
                     if len(cells) < needed or "".join(cells[width:]).strip():
                         raise self._error(
                             line,
@@ -135,7 +146,7 @@ class _SampleFile:
                             f"complete or remove the row; put double quotes around a cell with a {self._delimiter!r}",
                         )
                     cells = cells[:width] + [""] * (width + 1 - min(width, len(cells)))
-                    row = [clean(cells[place]) for place in places]
+                    row = list(map(clean, pick(cells)))
                     if row[_VALUE].lower() != "value" or list(map(_column_name, cells[:width])) != self._header:
                         yield line, row
                 line = self._header_line + reader.line_num + 1
@@ -151,6 +162,8 @@ class _SampleFile:
         return shown.pop() if len(shown) == 1 else None
 
     def _number(self, line: int, column: str, text: str) -> float:
+        if (plain := read_plain(text)) is not None:
+            return plain
         found = readings(text)
         if not found:
             problem = f'the {column} "{text}" is not a number' if text else f"the {column} is empty"

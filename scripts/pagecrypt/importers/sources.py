@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pagecrypt.errors import InputError
-from pagecrypt.importers.collection import Collection
+from pagecrypt.importers.collection import Collection, as_text
 from pagecrypt.importers.numbers import Mark
 from pagecrypt.importers.sample_csv import read_csv
 from pagecrypt.importers.tool_logs import read_log
@@ -32,9 +32,9 @@ def import_sources(
         if (variant, os.path.realpath(path)) in seen:
             raise InputError(f"{source} is given twice, which would count its samples twice", hint="give it once")
         seen.add((variant, os.path.realpath(path)))
-        names.append(path.absolute().name)
+        names.append(as_text(path.absolute().name))
         if variant is not None:
-            read_log(variant, path, collection, workload)
+            read_log(variant, path, collection, workload and as_text(workload))
         elif os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where a folder may not be searched)
             read_folder(path, collection)
         else:
@@ -51,8 +51,8 @@ def import_sources(
     header = new_header(
         kind="import",
         title=f"Imported from {', '.join(names) if len(names) <= 3 else f'{len(names)} files'}",
-        command=("pagecrypt", "import", *sources, *given, "--out", "RUN"),
-        design=collection.design(baseline),
+        command=("pagecrypt", "import", *map(as_text, [*sources, *given]), "--out", "RUN"),
+        design=collection.design(baseline and as_text(baseline)),
     )
     run = Run.create(out, header)
     run.extend(collection.records)
@@ -61,17 +61,10 @@ def import_sources(
 
 def _split(source: str) -> tuple[str | None, Path]:
     """The variant, if any, and the file. Either may hold an equals sign, as in pti=on=run.log."""
-    if not _encodable(source):
-        raise InputError(f"{source!a} is not valid UTF-8", hint="rename it")
     if "=" not in source or os.path.lexists(source):
         return None, Path(source)
     splits = [(source[:at], os.path.expanduser(source[at + 1 :])) for at, sign in enumerate(source) if sign == "="]  # noqa: PTH111
     variant, file = next((split for split in splits if os.path.lexists(split[1])), splits[-1])
     if not variant.strip() or not file:
         raise InputError(f'"{source}" lacks its variant or its file', hint="write VARIANT=LOGFILE, as in off=off.log")
-    return variant.strip(), Path(file)
-
-
-def _encodable(text: str) -> bool:
-    """Bytes of an argument that are not UTF-8 arrive as lone surrogates, which no JSON file can hold."""
-    return not any("\ud800" <= character <= "\udfff" for character in text)
+    return as_text(variant.strip()), Path(file)

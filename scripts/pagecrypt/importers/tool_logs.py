@@ -82,7 +82,7 @@ _READERS: tuple[Callable[[str], Iterator[_Result]], ...] = (_pgbench, _sysbench,
 
 def read_log(variant: str, path: Path, into: Collection, workload: str | None) -> None:
     """Add every run in the log, of whichever tools wrote to it. `workload` replaces the names taken from the log."""
-    text = read_text(path, max_bytes=MAX_LOG_BYTES)
+    text = read_text(path, max_bytes=MAX_LOG_BYTES).replace("\u00a0", " ")
     try:
         results = [result for reader in _READERS for result in reader(text)]
     except LogError as error:

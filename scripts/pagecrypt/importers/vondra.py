@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pagecrypt.errors import InputError
 from pagecrypt.host import state
-from pagecrypt.importers.collection import Collection
+from pagecrypt.importers.collection import Collection, as_text
 from pagecrypt.importers.tool_logs import MAX_LOG_BYTES, label_workload
 from pagecrypt.logs import pgbench
 from pagecrypt.logs.reading import LogError
@@ -39,9 +39,9 @@ def read_folder(folder: Path, into: Collection) -> None:
     for kernel in kernels:
         _read_state(kernel, into)
         for log in sorted(kernel.glob(_PGBENCH_LOGS), key=lambda log: (_mode(log), _scale(log.parts[-3]), log)):
-            _read_pgbench(kernel.name, log, into)
+            _read_pgbench(as_text(kernel.name), log, into)
         for log in sorted(kernel.glob(_QUERY_LOGS), key=lambda log: _scale(log.parent.name)):
-            _read_queries(kernel.name, log, into)
+            _read_queries(as_text(kernel.name), log, into)
     into.warn(
         "Each kernel's runs come from one stretch of time, not from interleaved boots. Whatever else changed between "
         "the stretches counts as the kernel's effect, so the intervals are too narrow."
@@ -74,7 +74,9 @@ def _read_state(kernel: Path, into: Collection) -> None:
         for name, field in (("cpu", "model name"), ("microcode", "microcode"))
         if (match := re.search(rf"^{field}[ \t]*:(.+)", text, re.MULTILINE))
     }
-    into.add(BootRecord(profile=kernel.name, state=observed.settings, evidence=observed.evidence, machine=machine))
+    into.add(
+        BootRecord(profile=as_text(kernel.name), state=observed.settings, evidence=observed.evidence, machine=machine)
+    )
 
 
 def _read_pgbench(kernel: str, log: Path, into: Collection) -> None:

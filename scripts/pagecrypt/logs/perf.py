@@ -1,4 +1,4 @@
-"""The output of perf stat: for people, with -x or with -j, in any locale; also with -I, -A and -r."""
+"""The output of perf stat: for people, with -x or with -j, in any locale; also with -I, -A, -r and --per-core."""
 
 import json
 import re
@@ -14,7 +14,7 @@ _INTERVAL = r"[0-9]{1,12}\.[0-9]{9}"
 _FRACTION = r"[0-9]{1,30}(?:[.,][0-9]{1,9})?"
 # In a locale with a decimal comma, -x, does not quote its numbers: fields are told apart by their shape.
 _SEPARATED = re.compile(
-    rf"(?:(?P<interval>{_INTERVAL})[,;|\t])?(?:(?P<cpu>CPU[0-9]+|[SN][0-9][\w-]*[,;|\t][0-9]+)[,;|\t])?"
+    rf"(?:(?P<interval>{_INTERVAL})[,;|\t])?(?:(?P<cpu>CPU[0-9]+|[SN][0-9][\w-]*[,;|\t][0-9]+|[^,;|\t]+-[0-9]+)[,;|\t])?"
     rf"(?P<value>{_MISSING}|{_FRACTION})(?P<s>[,;|\t])(?P<unit>{_UNIT}|)(?P=s)(?P<event>{_EVENT})"
     rf"(?:$|(?P=s)(?:(?:{_FRACTION}%(?P=s))?[0-9]+(?P=s)(?P<running>[0-9]{{1,3}}[.,][0-9]{{2}}))?)",
     re.IGNORECASE,
@@ -25,6 +25,7 @@ _FOR_PEOPLE = re.compile(
     r"(?:\s+[#(].*?)??(?:\s\((?P<running>[0-9]{1,3}[.,][0-9]{2})%\))?$",
     re.IGNORECASE,
 )
+_ENDS_LIKE_A_COUNTER = re.compile(r"[A-Za-z/]([,;|\t])[0-9]+\1[0-9]{1,3}[.,][0-9]{2}(?:\1|$)")
 _TIME = re.compile(rf"({NUMBER})\s+(?:\+-\s+{NUMBER}\s+)?seconds (time elapsed|user|sys)", re.IGNORECASE)
 _HEADING = re.compile(r"performance counter stats for|#\s+time\s.*counts", re.IGNORECASE)
 _CORE_KIND = re.compile(r"(?:cpu_\w+|armv[0-9]\w+)/([^/]+)/(\w*)")
@@ -90,7 +91,11 @@ def _read_line(row: str, for_people: bool) -> _Line | None:
             return _Line(str(fields.get("interval")), cpu, event, value, unit, str(fields.get("pcnt-running", 100)))
         except (ValueError, KeyError, RecursionError) as error:
             raise LogError("a line of perf's JSON is damaged", detail=row[:300], hint="repeat that run") from error
-    if not (match := _SEPARATED.match(row) or (for_people and _FOR_PEOPLE.match(row))):
+    # A spreadsheet may have added quotes and spaces.
+    bare = re.sub(r" *([,;|\t]) *", r"\1", row.replace('"', ""))
+    if not (match := _SEPARATED.match(bare) or (for_people and _FOR_PEOPLE.match(row))):
+        if _ENDS_LIKE_A_COUNTER.search(bare):
+            raise LogError("a counter of perf has no number", detail=row[:300], hint="use the output as it was printed")
         return None
     return _Line(match["interval"], match["cpu"], match["event"], match["value"], match["unit"] or "", match["running"])
 

@@ -47,13 +47,16 @@ def parse_runs(text: str) -> list[PgbenchRun]:
     refuse_if_found(_ABORTED, text, "pgbench was aborted, so its tps is no result")
     runs = []
     lines: list[str] = []
-    started = finished = False
+    started = finished = had_progress = False
     for line in text.split("\n"):
-        if _START.match(line):
+        is_progress = bool(_PROGRESS.match(line))
+        # Progress follows its own result where standard error was appended to standard output.
+        if _START.match(line) and not (finished and is_progress and not had_progress):
             if finished:
                 runs.append(_parse_one("\n".join(lines)))
-                lines, finished = [], False
+                lines, finished, had_progress = [], False, False
             started = True
+            had_progress |= is_progress
         finished = finished or bool(find(_TPS, line))
         lines.append(line)
     if started or finished:

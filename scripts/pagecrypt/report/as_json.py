@@ -6,6 +6,7 @@ from typing import Any
 
 from pagecrypt.analysis.comparisons import Comparison
 from pagecrypt.analysis.intervals import Estimate
+from pagecrypt.analysis.prediction import typical_costs
 from pagecrypt.analysis.totals import counter_totals, distinct
 from pagecrypt.report.findings import Findings
 from pagecrypt.report.sections.conditions import MAIN_MITIGATIONS
@@ -69,6 +70,19 @@ def render(findings: Findings) -> str:
             | _estimate("speed", each.speed)
             | {"verdict": each.verdict}
             for each in findings.compoundings
+        ],
+        "attributions": [
+            {"host": each.host, "workload": each.workload, "variant": each.variant, "baseline": each.baseline}
+            | dataclasses.asdict(split)
+            | {
+                "predicted_microseconds": split.predicted_microseconds,
+                "unexplained_microseconds": split.unexplained_microseconds,
+            }
+            for each, split in findings.attributions
+        ],
+        "unit_costs": [
+            {"host": host, "variant": variant, "nanoseconds": typical_costs(records)}
+            for (host, variant), records in seen.costs.items()
         ],
         "measurements": [
             {"host": host, "workload": workload, "variant": variant, "metric": metric.name, "unit": metric.unit}

@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterable, Iterator
 
 from pagecrypt.analysis import states
+from pagecrypt.analysis.attribution import Attribution, attribute
 from pagecrypt.analysis.comparisons import Comparison, compounding
 from pagecrypt.analysis.contrasts import Contrasts
 from pagecrypt.analysis.intent import Intent, progress
 from pagecrypt.analysis.observations import Cell, Observations
 from pagecrypt.analysis.totals import CheckTally, distinct, tally_checks
 from pagecrypt.report.wording import counted, listed
-from pagecrypt.store.records import Record
+from pagecrypt.store.records import Record, TrialRecord
 from pagecrypt.store.run import Run
 
 
@@ -68,6 +69,24 @@ class Findings:
     def on_host(self, host: str) -> str:
         """Words that name the host, where there is more than one."""
         return f" on {host}" if host and len(self.hosts) > 1 else ""
+
+    def trials_of(self, comparison: Comparison) -> tuple[list[TrialRecord], list[TrialRecord]]:
+        """The variant's and the baseline's trials that hold more than samples."""
+        ours, theirs = (
+            self.seen.details.get(Cell(comparison.host, comparison.workload, name), [])
+            for name in (comparison.variant, comparison.baseline)
+        )
+        return ours, theirs
+
+    @functools.cached_property
+    def attributions(self) -> list[tuple[Comparison, Attribution]]:
+        found = []
+        for (host, variant, baseline), headlines in self.headlines.items():
+            costs = self.seen.costs.get((host, variant), []), self.seen.costs.get((host, baseline), [])
+            for each in headlines:
+                if not self.is_noise_floor(each) and (split := attribute(*self.trials_of(each), *costs)):
+                    found.append((each, split))
+        return found
 
     @functools.cached_property
     def machines(self) -> dict[str, dict[str, str]]:

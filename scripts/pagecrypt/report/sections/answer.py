@@ -20,7 +20,9 @@ def answer(findings: Findings, depth: Depth) -> Section:
     if len(pairs) > _MOST_SENTENCES:
         blocks.append(Paragraph(f"The {_MOST_SENTENCES} largest differences among {len(pairs):,} pairs:"))
         pairs.sort(key=lambda pair: -max(abs(each.slowdown) * each.significant for each in pair))
-    sentences = [_about_pair(findings, headlines) for headlines in pairs[:_MOST_SENTENCES]]
+    sentences = [
+        _about_pair(findings, headlines) + _main_cause(findings, headlines) for headlines in pairs[:_MOST_SENTENCES]
+    ]
     sentences += _other_findings(findings)
     if sentences:
         blocks.append(Bullets(sentences, stressed=[pair[0].variant for pair in pairs[:_MOST_SENTENCES]]))
@@ -75,6 +77,17 @@ def _about_pair(findings: Findings, headlines: Sequence[Comparison]) -> str:
         clauses.append(f"is inconclusive on {share(part)}")
     rest = f" It {listed(clauses[1:])}." if clauses[1:] else ""
     return f"{opening}{first.variant} {clauses[0]}.{rest}"
+
+
+def _main_cause(findings: Findings, headlines: Sequence[Comparison]) -> str:
+    """Of the largest slowdown. A cause is named only if it outweighs what is unexplained."""
+    worst = max((each for each in headlines if each.verdict == "slower"), key=lambda each: each.slowdown, default=None)
+    split = next((split for each, split in findings.attributions if each is worst), None)
+    if not split or not split.parts or split.measured_microseconds <= 0:
+        return ""
+    if split.parts[0].microseconds < abs(split.unexplained_microseconds):
+        return " No counted cause stands out."
+    return f" The largest cause is {split.parts[0].name}."
 
 
 def _all(count: int) -> str:

@@ -1,9 +1,14 @@
 """Cycles per byte: the whole of a run of `pagecrypt ciphers`, and the short measurement that a study makes."""
 
+import re
+
+from pagecrypt.analysis.prediction import typical_costs
 from pagecrypt.report.document import Bar, Depth, Group, Paragraph, Row, Section, Table, table_blocks
 from pagecrypt.report.findings import Findings
 from pagecrypt.report.sections.conditions import paragraphs
 from pagecrypt.report.wording import number
+
+_BENCHMARK = re.compile(r"(?P<cipher>[^/]+)/(?P<direction>[^/]+)/(?P<implementation>[^/]+)/(?P<bytes>[1-9][0-9]*)")
 
 
 def advice(findings: Findings, depth: Depth) -> Section:
@@ -31,4 +36,14 @@ def ranking(findings: Findings, depth: Depth) -> Section:
 
 
 def in_study(findings: Findings, depth: Depth) -> Section:
-    return Section("Cycles per byte")
+    """The ciphers that its variants use, timed in the boots of their trials."""
+    rows = []
+    for (host, variant), records in findings.seen.costs.items() if depth > Depth.TERMINAL else ():
+        costs = typical_costs(records)
+        for name, nanoseconds in costs.items():
+            if (match := _BENCHMARK.fullmatch(name)) and costs.get("cycle"):
+                cycles = nanoseconds / costs["cycle"] / int(match["bytes"])
+                cells = [match["cipher"], match["direction"], match["implementation"], variant + findings.on_host(host)]
+                rows.append(Row([*cells, number(cycles), f"{number(nanoseconds / 1000)} µs"], drawing=Bar(cycles)))
+    columns = ["Cipher", "Direction", "Implementation", "Variant", ">Cycles/byte", ">Per page"]
+    return Section("Cycles per byte", table_blocks(Table(columns, [Group("", rows)]), depth))
