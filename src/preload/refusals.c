@@ -22,6 +22,8 @@ static bool is_encrypted(int fd) {
     return descriptor_file(fd) != NULL;
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `arguments` brings its own. */
+
 /* Defines `name` to fail if `unseen` holds, and otherwise to pass its arguments on. */
 #define REFUSE_IF(unseen, hint, type, name, parameters, arguments)                                 \
     EXPORT type name parameters {                                                                  \
@@ -133,6 +135,8 @@ REFUSE_QUEUE("io_uring", io_uring_queue_init_mem,
 REFUSE_QUEUE("Linux AIO", io_queue_init, (int events, void *context), (events, context))
 REFUSE_QUEUE("Linux AIO", io_setup, (int events, void *context), (events, context))
 /* clang-format on */
+
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 EXPORT_TWIN(sendfile64, sendfile);
 EXPORT_TWIN(preadv64v2, preadv2);

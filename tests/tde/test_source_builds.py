@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -12,7 +11,8 @@ from pagecrypt.postgres.builds import Recipe, built_bindir
 
 CONFIGURE = """#!/bin/sh
 for argument; do case $argument in --prefix=*) echo "${argument#--}" ;; C*=*) echo "$argument" ;; esac; done >Makefile
-printf 'install:\\n\\tmkdir -p $(prefix)/bin\\n\\t$(CC) $(CFLAGS) -o $(prefix)/bin/postgres "%s"\\n' "${0%/*}/main.c" >>Makefile
+printf 'install:\\n\\tmkdir -p $(prefix)/bin\\n' >>Makefile
+printf '\\t$(CC) $(CFLAGS) -o $(prefix)/bin/postgres "%s"\\n' "${0%/*}/main.c" >>Makefile
 mkdir contrib
 echo install: >contrib/Makefile
 """
@@ -65,13 +65,13 @@ def test_recipe_that_cannot_work_is_refused_before_anything_is_built(source):
 @pytest.mark.slow
 @pytest.mark.skipif("PAGECRYPT_POSTGRES_SOURCE" not in os.environ, reason="PAGECRYPT_POSTGRES_SOURCE names no tree")
 def test_real_build_runs_a_trial_encrypted(tmp_path, work_dir):
-    study = f"""
+    study = """
         blocks = 1
         noise_floor = false
         attribution = false
         [[variants]]
         name = "own"
-        build = {{ source = "{Path(os.environ["PAGECRYPT_POSTGRES_SOURCE"]).absolute()}", compiler = "gcc", flags = "-O0" }}
+        build = { compiler = "gcc", flags = "-O0" }
         encryption = "aes-256-xts"
         [[workloads]]
         kind = "pgbench"

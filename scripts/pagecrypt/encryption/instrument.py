@@ -18,7 +18,7 @@ from pagecrypt.spec import Spec, nearest
 PRELOAD = "libpagecrypt_preload.so"
 NULL_CIPHER = "null"
 CIPHERS = (*(f"aes-{bits}-{mode}" for mode in ("xts", "ctr", "cbc") for bits in (256, 128)), NULL_CIPHER)
-_LIBRARIES = (library.LIBRARY, PRELOAD)
+LIBRARIES = (library.LIBRARY, PRELOAD)
 
 
 def _check_cipher(name: str) -> str:
@@ -85,7 +85,7 @@ def _any_user_can_preload(folder: Path) -> bool:
         not set(str(folder)) & set(" :$")
         and not os.statvfs(folder).f_flag & os.ST_NOEXEC
         and all(path.stat().st_mode & stat.S_IXOTH for path in (folder, *folder.parents))
-        and all((folder / name).stat().st_mode & stat.S_IROTH for name in _LIBRARIES)
+        and all((folder / name).stat().st_mode & stat.S_IROTH for name in LIBRARIES)
     )
 
 
@@ -94,7 +94,7 @@ def _loadable_folder() -> Path:
 
     The dynamic loader carries on without a library that it cannot open, and would leave the files in clear.
     """
-    sources = [native_file(name) for name in _LIBRARIES]
+    sources = [native_file(name) for name in LIBRARIES]
     if _any_user_can_preload(built := sources[0].parent.resolve()):
         return built
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:16]

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from pagecrypt.encryption import keys
 from pagecrypt.encryption.counters import FILE_CLASSES, create_counters, read_counters
-from pagecrypt.encryption.instrument import NULL_CIPHER, Ciphers
+from pagecrypt.encryption.instrument import LIBRARIES, NULL_CIPHER, Ciphers
 from pagecrypt.encryption.scan import require_tables_unreadable
 from pagecrypt.errors import UnavailableError, VoidTrialError
 from pagecrypt.postgres.server import Server
 from pagecrypt.postgres.setup import ServerSetup
+from pagecrypt.resources import native_file
 from pagecrypt.variants import Feature
 
 _KEY_FILE = "master.key"
@@ -21,6 +22,9 @@ _NEGLIGIBLE_BYTES_PER_SECOND = 1e6
 
 class Encryption(Feature, Ciphers):
     SHORTHAND = "cipher"
+
+    def input_files(self) -> list[Path]:
+        return [native_file(name) for name in LIBRARIES]
 
     def configure(self, setup: ServerSetup) -> None:
         if setup.settings.get("io_method", "").lower() == "io_uring":
