@@ -1,0 +1,14 @@
+"""What the systemd unit starts after each boot."""
+
+import sys
+
+from pagecrypt import console
+from pagecrypt.drivers.local import THIS_MACHINE, cycle
+from pagecrypt.errors import HarnessError
+
+if __name__ == "__main__":
+    try:
+        cycle.go_on(THIS_MACHINE)
+    except HarnessError as error:
+        console.show_error(error)
+        sys.exit(error.exit_status)

@@ -1,0 +1,204 @@
+"""From boot to boot: measure in this one if it is the one asked for, then set the next or put the machine back."""
+
+import contextlib
+import os
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+
+from pagecrypt import console
+from pagecrypt.drivers.local.bls import Bls
+from pagecrypt.drivers.local.change import Change
+from pagecrypt.drivers.local.grub import Grub
+from pagecrypt.drivers.local.ledger import Attempt, Ledger, load_ledger, remove_ledger
+from pagecrypt.drivers.local.loader import Boot, Loader, could_stick
+from pagecrypt.drivers.local.system import System
+from pagecrypt.drivers.local.systemd_boot import SystemdBoot
+from pagecrypt.drivers.local.unit import UNIT_NAME, resume_unit
+from pagecrypt.engine.setups import needed_variables
+from pagecrypt.engine.site import Site
+from pagecrypt.errors import HarnessError, InputError
+from pagecrypt.host.profile import Profile
+from pagecrypt.host.tuning import undo_tuning
+from pagecrypt.progress import Progress
+from pagecrypt.step import prepare, step
+from pagecrypt.store.records import BootRecord, NoteRecord
+from pagecrypt.store.run import Run
+from pagecrypt.study.model import Study
+
+MARKER_PREFIX = "pagecrypt.boot="
+MAX_INTERRUPTIONS = 3
+# A kernel, initramfs-tools or dracut that fails then reboots into the default entry, instead of waiting for a person.
+_RECOVERY_ARGUMENTS = ("panic=10", "rd.shell=0", "rd.emergency=reboot")
+_KEPT_VARIABLES = ("PATH", "HOME", "XDG_CACHE_HOME", "LD_LIBRARY_PATH")
+
+
+def find_loader(system: System) -> Loader:
+    """systemd-boot comes first: it alone says that it booted this machine, and GRUB's files may be left-overs."""
+    loaders: tuple[Loader, ...] = (SystemdBoot(system), Bls(system), Grub(system))
+    for loader in loaders:
+        if loader.is_in_use():
+            return loader
+    raise InputError(
+        "found no boot loader that can boot an entry just once",
+        detail="looked for systemd-boot, GRUB with BLS entries in /boot/grub2, and GRUB in /boot/grub",
+        hint="use --target guest, which needs none",
+    )
+
+
+def entry_for(loader: Loader, usual_entry: str, profile: Profile | None, marker: str) -> Change:
+    profile = profile or Profile(name="usual")
+    arguments = (*profile.arguments, *_RECOVERY_ARGUMENTS, marker)
+    return loader.one_shot(usual_entry, Boot(arguments, profile.kernel, profile.initrd))
+
+
+def in_profile_boot(system: System) -> bool:
+    return MARKER_PREFIX in system.command_line()
+
+
+def study_variables(study: Study) -> dict[str, str]:
+    """The environment variables that the study's variants name."""
+    names = {name for variant in study.variants for name in needed_variables(study.variant(variant.name))}
+    return {name: value for name, value in os.environ.items() if name in names}
+
+
+def begin(run: Run, system: System, host: str | None = None) -> None:
+    """Load the data, where a user still sees what goes wrong, then install the unit and reboot."""
+    if ledger := load_ledger(system):
+        if ledger.run != str(run.folder):
+            raise under_way(ledger)
+    else:
+        progress = Progress(run, host)
+        if progress.next_boot() is None:
+            return
+        with recording_errors(run, host):
+            prepare(progress)
+        environment = study_variables(progress.study) | {
+            name: value
+            for name, value in os.environ.items()
+            if name in _KEPT_VARIABLES or name.startswith(("PG", "PAGECRYPT_"))
+        }
+        usual_entry = find_loader(system).usual_entry()
+        ledger = Ledger(
+            run=str(run.folder), host=host, usual_entry=usual_entry, unit=resume_unit(), environment=environment
+        )
+    with _restoring_on_error(system), recording_errors(run, host):
+        ledger.save(system)
+        ledger.unit.write_files(system)
+        ledger.unit.activate(system)
+        _advance(run, system, ledger)
+
+
+def go_on(system: System) -> None:
+    """What the unit does after each boot."""
+    if (ledger := load_ledger(system)) is None:
+        return
+    os.environ.update(ledger.environment)
+    with _restoring_on_error(system):
+        run = Run.open(Path(ledger.run))
+    # If the run is locked, a `resume` is at work on it, and must be left to it.
+    with run.locked(), _restoring_on_error(system), recording_errors(run, ledger.host):
+        _advance(run, system, ledger)
+
+
+def under_way(ledger: Ledger) -> InputError:
+    return InputError(
+        f"the run {ledger.run} is still rebooting this machine",
+        hint=f"follow it with `journalctl -fu {UNIT_NAME}`, or end it with `pagecrypt restore`",
+    )
+
+
+def restore(system: System) -> list[str]:
+    """Remove every entry, unit and tuning, and leave a profile's boot. Returns what was done, in words."""
+    done: list[str] = []
+    # One thing that cannot be undone must not keep the others in place.
+    with contextlib.ExitStack() as steps:
+        steps.callback(lambda: done.extend(f"put back {name}" for name in undo_tuning(root=system.root)))
+        if ledger := load_ledger(system):
+            steps.callback(ledger.unit.undo, system)
+            done.append(f"removed {UNIT_NAME}, which was going on with {ledger.run}")
+            if ledger.attempt and not ledger.attempt.came_up:
+                steps.callback(ledger.attempt.entry.undo, system)
+                done.append("removed the one-shot boot entry")
+    if ledger:
+        remove_ledger(system)
+    if in_profile_boot(system):
+        system.run("systemctl", "reboot")
+        done.append("rebooting into the usual kernel settings")
+    return done
+
+
+@contextlib.contextmanager
+def recording_errors(run: Run, host: str | None) -> Iterator[None]:
+    """Nobody watches an unattended run, so its report must say why it stopped."""
+    try:
+        yield
+    except Exception as error:
+        with contextlib.suppress(HarnessError):  # The error may be that the run's disk is full.
+            run.append(NoteRecord(host=host or "", text=f"the run stopped on an error: {error}"))
+        raise
+
+
+@contextlib.contextmanager
+def _restoring_on_error(system: System) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        for line in restore(system):
+            console.note(line)
+        raise
+
+
+def _advance(run: Run, system: System, ledger: Ledger) -> None:
+    if ledger.attempt:
+        _settle(run, system, ledger, ledger.attempt)
+    progress = Progress(run, ledger.host)
+    if (boot := progress.next_boot()) is None:
+        if progress.finished:
+            Site(run.header, progress.study).remove()
+        else:
+            console.note(f"the time budget is spent: `pagecrypt resume {run.folder}` runs the remaining blocks")
+        for line in restore(system):
+            console.note(line)
+        return
+    loader = find_loader(system)
+    marker = MARKER_PREFIX + secrets.token_hex(4)
+    entry = entry_for(loader, ledger.usual_entry, boot.profile, marker)
+    ledger.attempt = Attempt(marker=marker, entry=entry, set_in=system.boot_id())
+    ledger.save(system)
+    default = loader.default_entry()
+    entry.write_files(system)
+    if loader.default_entry() != default:
+        raise could_stick(f"{loader.name} took the new entry for its default", "name the default entry exactly")
+    entry.activate(system)
+    console.note(f"rebooting for block {boot.block}, profile {boot.profile_name or 'usual'}; the run goes on by itself")
+    system.run("systemctl", "reboot")
+
+
+def _settle(run: Run, system: System, ledger: Ledger, attempt: Attempt) -> None:
+    """Deal with the boot that was last asked for: measure in it, or record why that cannot be."""
+    progress = Progress(run, ledger.host)
+    emulated = system.is_emulated()
+    if not attempt.came_up:
+        # First of all, so that from here on any reboot or power cut leads to the usual boot.
+        attempt.entry.undo(system)
+    pending = progress.pending_boots()
+    if attempt.came_up and pending:
+        ledger.interruptions += 1
+        problem = f"the machine or the harness went down during block {pending[0].block}"
+        progress.record(NoteRecord(text=f"{problem}; its unfinished trials were left to a new boot"))
+        if ledger.interruptions >= MAX_INTERRUPTIONS:
+            ledger.interruptions = 0
+            record = BootRecord(emulated=emulated, problem=f"{problem}, {MAX_INTERRUPTIONS} times in a row")
+            progress.record_failed_boot(pending[0], record, final=True)
+    elif attempt.marker in system.command_line().split():
+        attempt.came_up = True
+        ledger.save(system)
+        step(run, host=ledger.host, emulated=emulated)
+        ledger.interruptions = 0
+    elif attempt.set_in != system.boot_id() and pending:
+        problem = "the kernel did not come up, and the machine fell back to its usual boot"
+        console.warn(f"profile {pending[0].profile_name}: {problem}")
+        progress.record_failed_boot(pending[0], BootRecord(emulated=emulated, problem=problem))
+    ledger.attempt = None
+    ledger.save(system)
