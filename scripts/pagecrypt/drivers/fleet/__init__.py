@@ -1,0 +1,116 @@
+"""Runs a study on many hosts at once. Ansible installs and starts the local driver on each, and collects."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from pagecrypt import console
+from pagecrypt.drivers import local
+from pagecrypt.drivers.fleet.ansible import Ansible
+from pagecrypt.drivers.fleet.member import Member
+from pagecrypt.errors import HarnessError, InputError
+from pagecrypt.host import state
+from pagecrypt.host.profile import each_active
+from pagecrypt.progress import Progress
+from pagecrypt.store.records import Options
+from pagecrypt.store.run import Run
+from pagecrypt.study.model import Study
+from pagecrypt.units import parse_seconds
+
+_DEFAULT_PATIENCE = "30min"
+_CAPTURE_STATE = (
+    "cd /sys/devices/system/cpu; grep -H . $PWD/vulnerabilities/* $PWD/smt/active; grep -m1 ^flags /proc/cpuinfo; true"
+)
+
+boot_seconds = local.boot_seconds
+
+
+def check(study: Study, options: Options) -> None:
+    hosts = _ansible(options).hosts()
+    for name, variables in hosts.items():
+        _patience_seconds(name, variables)
+        if str(variables.get("ansible_connection")).endswith("local"):
+            raise InputError(f"the host {name} is the controller itself", hint="use --target local for this machine")
+    if study.profiles and not options.allow_reboot:
+        raise InputError(
+            "nothing was changed, since reboots are not allowed",
+            detail=f"the study would reboot {', '.join(hosts)}, each as --target local does",
+            hint="add --allow-reboot to go ahead",
+        )
+    if len(hosts) > 1 and any("load_host" in study.variant(each.name).features for each in study.variants):
+        console.warn("the hosts run at once: unless the load host's name leads each to its own, they will share it")
+
+
+def observe(options: Options) -> state.KernelState:
+    """The mitigations from which a study derives its profiles. One study can only serve hosts that agree on them."""
+    ansible = _ansible(options)
+
+    def ask(host: str) -> state.KernelState | None:
+        try:
+            return state.parse(ansible.play("ask", host, {"script": _CAPTURE_STATE}).replace("\r", ""))
+        except HarnessError as error:
+            console.warn(f"{host} does not answer: {error}")
+            return None
+
+    hosts = list(ansible.hosts())
+    with ThreadPoolExecutor() as pool:
+        states = {host: found for host, found in zip(hosts, pool.map(ask, hosts), strict=True) if found}
+    kinds: dict[str, list[str]] = {}
+    for host, found in states.items():
+        kinds.setdefault(", ".join(each_active(found)[0].expected), []).append(host)
+    if len(kinds) != 1:
+        raise InputError(
+            "the hosts have different mitigations active" if kinds else "no host answers",
+            detail="; ".join(f"{', '.join(names)}: {active}" for active, names in kinds.items()),
+            hint="a study that derives its profiles needs an inventory of reachable hosts of one kind",
+        )
+    return next(iter(states.values()))
+
+
+def drive(run: Run) -> None:
+    threads = [threading.Thread(target=member.see_through, daemon=True) for member in _members(run)]
+    try:
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    except KeyboardInterrupt:
+        console.note("the hosts that have started go on by themselves, and end in their usual boot")
+        raise
+
+
+def require_success(run: Run) -> None:
+    """Called after the report, which the hosts that did well deserve in any case."""
+    problems = []
+    for member in _members(run):
+        progress = Progress(member.run)
+        if member.loss.folder.exists():
+            problems.append(f"{member.name} was lost")
+        elif progress.failures:
+            problems.append(f"{len(progress.failures)} of the trials on {member.name} failed")
+        elif progress.pending_boots() and progress.next_boot() is None:
+            console.note(f"{member.name} has spent the time budget: `pagecrypt resume {run.folder}` runs the rest")
+        elif not progress.finished:
+            problems.append(f"{member.name} stopped early")
+    if problems:
+        raise HarnessError(
+            "; ".join(problems),
+            hint=f"the report says why: mend that, then run `pagecrypt resume --retry-failed {run.folder}`",
+        )
+
+
+def _ansible(options: Options) -> Ansible:
+    if options.inventory is None:
+        raise InputError("--target fleet needs the hosts", hint="name an Ansible inventory with --inventory FILE")
+    return Ansible(options.inventory)
+
+
+def _members(run: Run) -> list[Member]:
+    ansible = _ansible(run.header.options)
+    return [Member(name, run, ansible, _patience_seconds(name, each)) for name, each in ansible.hosts().items()]
+
+
+def _patience_seconds(host: str, variables: dict[str, object]) -> float:
+    try:
+        return parse_seconds(variables.get("pagecrypt_lost_after", _DEFAULT_PATIENCE))
+    except ValueError as error:
+        raise InputError(f"pagecrypt_lost_after of {host}: {error}") from error

@@ -1,0 +1,97 @@
+"""The part of a fleet run that Ansible starts on each host, in the job's folder.
+
+`start` refuses what cannot work there, and hands `work` to systemd, so that the run outlives the connection.
+"""
+
+import dataclasses
+import json
+import os
+import sys
+import time
+from pathlib import Path
+
+from pagecrypt import console, preflight, resources
+from pagecrypt.drivers import driver_for, local
+from pagecrypt.drivers.fleet.job import REQUEST_FILE, RUN_FOLDER, UNIT_NAME, Request
+from pagecrypt.drivers.local import cycle
+from pagecrypt.drivers.local.ledger import load_ledger
+from pagecrypt.engine import work
+from pagecrypt.engine.site import Site
+from pagecrypt.errors import HarnessError
+from pagecrypt.host import machine
+from pagecrypt.processes import run_program
+from pagecrypt.progress import Progress, study_of
+from pagecrypt.step import NEEDS_BOOT, step
+from pagecrypt.store.run import Run
+
+
+def start(job: Path, request: Request) -> None:
+    run = Run.open(job / RUN_FOLDER)
+    study = study_of(run)
+    if (ledger := load_ledger(local.THIS_MACHINE)) and ledger.run != str(run.folder):
+        raise cycle.under_way(ledger)
+    # By this host's clock, which is also the one that times its trials.
+    options = dataclasses.replace(
+        run.header.options,
+        invoked=time.time(),
+        time_budget_seconds=request.time_budget_seconds,
+        retry_failed=request.retry_failed,
+    )
+    driver_for(options).check(study, options)
+    _require_native_files_load()
+    if not any(run.records()):
+        parent = Path(run.header.work_dir) if run.header.work_dir else work.default_parent()
+        preflight.require_disk(preflight.disk_needs(study, study.sizing(machine.memory_bytes()), parent))
+    with run.locked():
+        run.replace_header(dataclasses.replace(run.header, options=options))
+    local.THIS_MACHINE.run(
+        "systemd-run",
+        *(f"--unit={UNIT_NAME}", "--collect", "--property=User=root", "--property=OOMPolicy=continue"),
+        *(f"--working-directory={job}", f"--setenv=PYTHONPATH={job}"),
+        *(sys.executable, "-m", "pagecrypt.drivers.fleet.agent", "work"),
+    )
+
+
+def carry_out(job: Path, request: Request) -> None:
+    run = Run.open(job / RUN_FOLDER)
+    with run.locked():
+        if run.header.options.target == "local":
+            cycle.begin(run, local.THIS_MACHINE, request.host)
+            return
+        with cycle.recording_errors(run, request.host):
+            while step(run, host=request.host, emulated=local.THIS_MACHINE.is_emulated()) == NEEDS_BOOT:
+                pass
+        if (progress := Progress(run)).finished:
+            Site(run.header, progress.study).remove()
+
+
+def _require_native_files_load() -> None:
+    for path in resources.native_dir().glob("*"):
+        answer = run_program(["ldd", path], check=False)
+        if missing := [line.strip() for line in (answer.stdout + answer.stderr).splitlines() if "not found" in line]:
+            raise HarnessError(
+                f"the controller's {path.name} cannot run on this host",
+                detail="; ".join(missing),
+                hint="install those libraries there, or start the run from a machine with the hosts' distribution",
+            )
+
+
+def main(action: str) -> int:
+    job = Path.cwd()
+    request = Request(**json.loads((job / REQUEST_FILE).read_text()))
+    try:
+        if action == "start":
+            start(job, request)
+        else:
+            (job / REQUEST_FILE).unlink()
+            os.environ.update(request.environment)
+            carry_out(job, request)
+    except HarnessError as error:
+        (job / REQUEST_FILE).unlink(missing_ok=True)
+        console.show_error(error)
+        return error.exit_status
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]))

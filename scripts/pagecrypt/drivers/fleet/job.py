@@ -1,0 +1,79 @@
+"""What the controller sends to a host, and where the host keeps it."""
+
+import dataclasses
+import io
+import json
+import os
+import tarfile
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from pagecrypt.drivers.fleet.bundle import add_pagecrypt
+from pagecrypt.drivers.local.cycle import study_variables
+from pagecrypt.progress import study_of
+from pagecrypt.store.records import Header
+from pagecrypt.store.run import HEADER_FILE, JOURNAL_FILE, Run
+
+HOME = "/var/lib/pagecrypt-fleet"
+UNIT_NAME = "pagecrypt-fleet.service"
+# Within a job's folder.
+RUN_FOLDER = "run"
+REQUEST_FILE = "request.json"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Request:
+    """What may differ each time that a host is started. It can hold passwords, so the host deletes it once read."""
+
+    host: str
+    time_budget_seconds: float | None
+    retry_failed: bool
+    environment: dict[str, str]
+
+
+def job_folder(header: Header) -> str:
+    return f"{HOME}/{header.id}"
+
+
+def write_job(path: Path, run: Run, host: str) -> None:
+    """`run` is the controller's copy of the host's run. The files that the study reads travel along."""
+    study, options = study_of(run), run.header.options
+    files = [path for workload in study.workloads for path in workload.input_files()]
+    files += [image for profile in study.profiles for image in (profile.kernel, profile.initrd) if image]
+    shipped = {str(file): f"inputs/{number}/{file.name}" for number, file in enumerate(files) if file.is_file()}
+    header = dataclasses.replace(
+        run.header,
+        study=_relocated(run.header.study, {old: f"{job_folder(run.header)}/{new}" for old, new in shipped.items()}),
+        options=dataclasses.replace(options, target="local" if study.profiles else "here", inventory=None),
+        fingerprints={},
+    )
+    request = Request(
+        host=host,
+        time_budget_seconds=options.time_budget_seconds,
+        retry_failed=options.retry_failed,
+        environment=study_variables(study) | {name: os.environ[name] for name in {"PGPASSWORD"} & os.environ.keys()},
+    )
+    journal = run.folder / JOURNAL_FILE
+    with tarfile.open(path, "w:gz", compresslevel=1, dereference=True) as archive:
+        add_pagecrypt(archive)
+        for source, name in shipped.items():
+            _add(archive, name, Path(source).read_bytes())
+        _add(archive, f"{RUN_FOLDER}/{HEADER_FILE}", TypeAdapter(Header).dump_json(header))
+        _add(archive, f"{RUN_FOLDER}/{JOURNAL_FILE}", journal.read_bytes() if journal.exists() else b"")
+        _add(archive, REQUEST_FILE, json.dumps(dataclasses.asdict(request)).encode())
+
+
+def _relocated(value: Any, paths: dict[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _relocated(each, paths) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_relocated(each, paths) for each in value]
+    return paths.get(value, value)
+
+
+def _add(archive: tarfile.TarFile, name: str, data: bytes) -> None:
+    member = tarfile.TarInfo(name)
+    member.size = len(data)
+    archive.addfile(member, io.BytesIO(data))
