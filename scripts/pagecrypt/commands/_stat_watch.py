@@ -50,11 +50,11 @@ def watch_process(pid: int, seconds: float) -> Watched:
             hint="a server's process id is the first line of postmaster.pid in its data directory",
         ) from error
     with _counting(pid) as counted:
-        console.note(f"watching process {pid} and its descendants for {seconds:g} s")
         first = last = None
         started = ended = time.monotonic()
         with contextlib.suppress(KeyboardInterrupt, *tree.GONE):
             first = tree.usage(pid).totals
+            console.note(f"watching process {pid} and its descendants for {seconds:g} s")
             while (left := started + seconds - ended) > 0 and tree.stat_fields(pid)[0] != b"Z":
                 # The last reading is kept for a process that ends. Ctrl-C still gets one of its own.
                 try:
