@@ -15,7 +15,8 @@ from pagecrypt.drivers.guest.initramfs import Job
 from pagecrypt.engine.setups import needed_variables
 from pagecrypt.engine.work import WorkFolder
 from pagecrypt.errors import HarnessError, InputError
-from pagecrypt.host import image, state, tuning
+from pagecrypt.host import image, machine, state, tuning
+from pagecrypt.host.profile import Profile
 from pagecrypt.plan import Boot
 from pagecrypt.progress import Progress
 from pagecrypt.store.records import BootRecord, NoteRecord, Options, TrialRecord
@@ -29,6 +30,12 @@ _OWN_VARIABLES = {
     "PYDANTIC_DISABLE_PLUGINS": "true",  # Looking for them reads a file of every installed package, over 9p.
 }
 _BOOT_LIMIT_SECONDS = 900
+_STEP_ON_ITS_TURN = """
+import pathlib, sys
+from pagecrypt import progress, step, store
+progress.study_of(store.run.Run.open(pathlib.Path(sys.argv[1])))
+sys.exit(step.main() if sys.stdin.readline() else "the guest's disk could not be mounted")
+"""
 
 
 def check(study: Study, options: Options) -> None:
@@ -48,7 +55,7 @@ def check(study: Study, options: Options) -> None:
 
 def boot_seconds(options: Options) -> float:
     """Emulated, most of it is Python and PostgreSQL starting."""
-    return 40.0 if qemu.choose_hardware(options).emulated else 5.0
+    return 30.0 if qemu.choose_hardware(options).emulated else 5.0
 
 
 def memory_bytes(options: Options) -> int:
@@ -62,7 +69,8 @@ def observe(options: Options) -> state.KernelState:
     script = "cd /sys/devices/system/cpu; grep . vulnerabilities/* ./smt/active; grep -m1 ^flags /proc/cpuinfo"
     usual = kernel.choose(options.guest_kernel, packages.kernel_packages())
     job = Job(["/bin/sh", "-c", script], {"PATH": os.environ.get("PATH", os.defpath)})
-    qemu.boot(qemu.choose_hardware(options), usual, (), job, on_line=lines.append, timeout_seconds=_BOOT_LIMIT_SECONDS)
+    with qemu.Guest(qemu.choose_hardware(options), usual, (), job) as guest:
+        guest.finish(lines.append, timeout_seconds=_BOOT_LIMIT_SECONDS)
     return state.parse("\n".join(lines))
 
 
@@ -75,18 +83,28 @@ def drive(run: Run) -> None:
     hardware, kernel_packages = _fixed_for_run(work, run.header.options)
     if hardware.emulated:
         console.warn("the guest is emulated: its timings prove that the study runs, and say nothing of any hardware")
-    argv = [sys.executable, "-m", "pagecrypt.step", str(run.folder), "--prepared", f"--host={progress.host}"]
+    argv = [sys.executable, "-c", _STEP_ON_ITS_TURN, str(run.folder), "--prepared", f"--host={progress.host}"]
     argv += ["--emulated"] if hardware.emulated else []
     job = Job(argv, _environment(progress.study), run.folder, disks.prepare(progress, work, hardware.memory_bytes))
     _compile_bytecode()
+
+    def start(boot: Boot) -> qemu.Guest:
+        profile = boot.profile or Profile(name="default")
+        chosen = kernel.choose(profile.kernel or run.header.options.guest_kernel, kernel_packages)
+        return qemu.Guest(hardware, chosen, profile.arguments, job, scratch_parent=work.path)
 
     with contextlib.ExitStack() as stack:
         if run.header.options.tune:
             for name, change in stack.enter_context(tuning.tuned(work.path)).items():
                 progress.record(NoteRecord(text=f"tuned on the guest's host: {name} {change}"))
+        waiting: dict[str, qemu.Guest] = {}
         while boot := (progress := Progress(run)).next_boot():
-            path = (boot.profile and boot.profile.kernel) or run.header.options.guest_kernel
-            _run_boot(progress, boot, hardware, kernel.choose(path, kernel_packages), job, work)
+            guest = waiting.pop(boot.profile_name, None) or stack.enter_context(start(boot))
+            # Emulated, starting takes as long as the trials, whose timings a second guest cannot make worth less.
+            for following in progress.pending_boots()[1:2] if hardware.emulated and machine.cores() > 1 else ():
+                if following.profile_name not in waiting:
+                    waiting[following.profile_name] = stack.enter_context(start(following))
+            _run_boot(progress, boot, hardware, guest)
     if not any(record.boot_id for record in progress.boot_records) and progress.boot_records:
         raise HarnessError("no guest came up", detail=progress.boot_records[-1].problem, hint="run `pagecrypt doctor`")
 
@@ -119,26 +137,16 @@ def _compile_bytecode() -> None:
             compileall.compile_file(source, quiet=2)
 
 
-def _run_boot(
-    progress: Progress, boot: Boot, hardware: qemu.Hardware, chosen: kernel.Kernel, job: Job, work: WorkFolder
-) -> None:
+def _run_boot(progress: Progress, boot: Boot, hardware: qemu.Hardware, guest: qemu.Guest) -> None:
     """Every boot leaves a record that brings the run nearer to its end, even if the guest itself writes none."""
     console.note(f"{progress.describe()} block {boot.block}: booting {boot.profile_name or 'the guest'}")
-    arguments = boot.profile.arguments if boot.profile else ()
     sizing = progress.study.sizing(hardware.memory_bytes)
     # The step ends a trial that hangs. This limit is for a step that hangs itself, under a kernel that lives.
     trial_seconds = sum(each.workload.timeout or 20 * each.estimated_seconds(sizing) + 600 for each in boot.trials)
     limit_seconds = _BOOT_LIMIT_SECONDS + trial_seconds * (10 if hardware.emulated else 2)
     try:
-        status = qemu.boot(
-            hardware,
-            chosen,
-            arguments,
-            job,
-            on_line=console.note,
-            timeout_seconds=limit_seconds,
-            scratch_parent=work.path,
-        )
+        with guest:
+            status = guest.finish(console.note, timeout_seconds=limit_seconds)
     except qemu.GuestError as error:
         _record_loss(progress, boot, hardware, error)
         return

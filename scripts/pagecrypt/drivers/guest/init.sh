@@ -1,18 +1,20 @@
 #!/busybox sh
 # shellcheck shell=dash
-# Process 1 of the guest. Serial port 0 is the kernel's console, 1 the job's output, and 2 carries
-# signs of life and the job's exit status. If a command fails, this script ends and the kernel panics.
+# Process 1 of the guest. Serial port 0 is the kernel's console, 1 carries the job's output and
+# the line that gives it its turn, and 2 signs of life and the job's exit status.
+# If a command fails, this script ends and the kernel panics.
 set -e
 [ $$ -eq 1 ]
 
 /busybox mkdir -p /bin /dev /proc /host /changes /root
 /busybox mount -t devtmpfs dev /dev
 /busybox mount -t proc proc /proc
-exec </dev/null >/dev/console 2>&1 3>/dev/ttyS1 4>/dev/ttyS2
-for applet in chown chroot insmod ip mkdir mount reboot sleep stty sync; do
+exec </dev/null >/dev/console 2>&1 3<>/dev/ttyS1 4>/dev/ttyS2
+for applet in chown chroot insmod ip mkdir mkfifo mount reboot sleep stty sync; do
     /busybox ln -s /busybox "/bin/$applet"
 done
 export PATH=/bin
+stty -echo <&3
 echo alive >&4
 
 for module in /modules/*.ko; do
@@ -41,7 +43,7 @@ mount_disk() {
     mkdir -p "/root$2"
     mount -t ext4 -o noinit_itable "$1" "/root$2"
 }
-# /job sets uid, mounts the job's folders, and puts its command in "$@".
+# /job sets uid, mounts the shared folder, defines mount_disks, and puts its command in "$@".
 uid=0
 # shellcheck source=/dev/null
 . /job
@@ -61,7 +63,9 @@ ip link set lo up
 
 while sleep 5; do echo alive; done >&4 &
 status=0
-chroot /root "$@" >&3 2>&3 3>&- 4>&- || status=$?
+mkfifo /turn
+{ read -r _ <&3; mount_disks; echo; } >/turn &
+chroot /root "$@" </turn >&3 2>&3 3>&- 4>&- || status=$?
 
 kill -9 -1 # every other process of the guest
 sync

@@ -21,7 +21,8 @@ class Job:
     environment: Mapping[str, str] = field(default_factory=dict)
     # A folder of the host that it may write to.
     shared_folder: Path | None = None
-    # ext4 images, by the folder of the host in whose place each appears.
+    # ext4 images, by the folder of the host in whose place each appears. They are there once the
+    # command has read a line from its standard input; until then it may prepare itself.
     disks: Mapping[Path, Path] = field(default_factory=dict)
 
 
@@ -58,9 +59,7 @@ def _job_script(job: Job) -> str:
         *environment,
         *job.argv,
     ]
-    mounts = [["mount_shared", str(job.shared_folder.resolve())]] if job.shared_folder else []
-    mounts += [
-        ["mount_disk", f"/dev/vd{chr(ord('a') + n)}", str(folder.resolve())] for n, folder in enumerate(job.disks)
-    ]
-    lines = [f"uid={os.geteuid()}", *map(shlex.join, mounts), "set -- " + shlex.join(map(str, argv))]
-    return "\n".join(lines) + "\n"
+    shared = [["mount_shared", str(job.shared_folder.resolve())]] if job.shared_folder else []
+    disks = [["mount_disk", f"/dev/vd{chr(ord('a') + n)}", str(folder.resolve())] for n, folder in enumerate(job.disks)]
+    lines = [f"uid={os.geteuid()}", *map(shlex.join, shared), "set -- " + shlex.join(map(str, argv))]
+    return "\n".join([*lines, "mount_disks() {", ":", *map(shlex.join, disks), "}", ""])

@@ -1,5 +1,6 @@
 """One boot of a QEMU guest: it has no network, dies with the harness, and is ended if it hangs."""
 
+import contextlib
 import os
 import re
 import select
@@ -9,6 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from pagecrypt import resources
 from pagecrypt.drivers.guest import initramfs
@@ -27,7 +29,7 @@ _LEAST_MEMORY_BYTES = 2**29
 # The limit of QEMU's default machine.
 _MOST_CORES = 255
 # A guest gives a sign of life every 5 s. The rest is patience with a busy host.
-SILENCE_SECONDS = 120.0
+_SILENCE_SECONDS = 120.0
 
 _BASE_ARGUMENTS = ("console=ttyS0", "quiet", "panic=-1", "oops=panic", "no_timer_check", "cryptomgr.notests")
 
@@ -91,66 +93,75 @@ def choose_hardware(options: Options) -> Hardware:
     return Hardware(emulated=False, cpu=options.guest_cpu or "host", cores=cores, memory_bytes=memory_bytes)
 
 
-def boot(
-    hardware: Hardware,
-    kernel: Kernel,
-    arguments: Sequence[str],
-    job: Job,
-    *,
-    on_line: Callable[[str], None],
-    timeout_seconds: float,
-    silence_seconds: float = SILENCE_SECONDS,
-    scratch_parent: Path | None = None,
-) -> int:
-    """Run `job` in a fresh boot, pass each line of its output to `on_line`, and return its exit status."""
-    with tempfile.TemporaryDirectory(prefix="pagecrypt-guest-", dir=scratch_parent) as name:
-        scratch = Path(name)
-        console_log, status_log, qemu_log = scratch / "console", scratch / "status", scratch / "qemu"
-        for log in (console_log, status_log):
-            log.touch()
-        argv = _command(hardware, job, console_log, status_log)
-        argv += ["-kernel", str(kernel.image), "-initrd", str(initramfs.build(scratch, kernel, job))]
-        argv += ["-append", " ".join((*_BASE_ARGUMENTS, *arguments))]
-        with qemu_log.open("w") as errors, spawned(argv, stdout=subprocess.PIPE, stderr=errors) as qemu:
-            hang = _watch(qemu, status_log, on_line, timeout_seconds, silence_seconds)
-        if ended := re.search(r"^exit (\d+)\s", status_log.read_text(errors="replace"), re.MULTILINE):
+class Guest:
+    """A guest that starts to boot at once, but touches its disks only in `finish`. Leaving its `with` block ends it."""
+
+    def __init__(
+        self, hardware: Hardware, kernel: Kernel, arguments: Sequence[str], job: Job, scratch_parent: Path | None = None
+    ) -> None:
+        with contextlib.ExitStack() as stack:
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="guest-", dir=scratch_parent)))
+            self._console_log, self._status_log, self._qemu_log = (
+                scratch / name for name in ("console", "status", "qemu")
+            )
+            for log in (self._console_log, self._status_log):
+                log.touch()
+            argv = _command(hardware, job, self._console_log, self._status_log)
+            argv += ["-kernel", str(kernel.image), "-initrd", str(initramfs.build(scratch, kernel, job))]
+            argv += ["-append", " ".join((*_BASE_ARGUMENTS, *arguments))]
+            errors = stack.enter_context(self._qemu_log.open("w"))
+            self._qemu = stack.enter_context(
+                spawned(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors)
+            )
+            self._cleanup = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def finish(
+        self, on_line: Callable[[str], None], *, timeout_seconds: float, silence_seconds: float = _SILENCE_SECONDS
+    ) -> int:
+        """Let the job begin, pass each line of its output to `on_line`, and return its exit status."""
+        hang = self._watch(on_line, timeout_seconds, silence_seconds)
+        if ended := re.search(r"^exit (\d+)\s", self._status_log.read_text(errors="replace"), re.MULTILINE):
             return int(ended[1])
         if hang:
-            raise GuestError(f"the guest hung, and was ended: {hang}", detail=_last_words(console_log))
-        if qemu.returncode != 0:  # No fault of the guest's, so another profile would fare no better.
-            complaints = [line for line in qemu_log.read_text().splitlines() if "warning: TCG" not in line]
-            raise HarnessError(f"QEMU {describe_exit(qemu.returncode)}", detail=last_lines("\n".join(complaints)))
-        raise GuestError("the guest stopped before its work was done", detail=_last_words(console_log))
+            raise GuestError(f"the guest hung, and was ended: {hang}", detail=_last_words(self._console_log))
+        if self._qemu.returncode != 0:  # No fault of the guest's, so another profile would fare no better.
+            complaints = [line for line in self._qemu_log.read_text().splitlines() if "warning: TCG" not in line]
+            raise HarnessError(f"QEMU {describe_exit(self._qemu.returncode)}", detail=last_lines("\n".join(complaints)))
+        raise GuestError("the guest stopped before its work was done", detail=_last_words(self._console_log))
 
-
-def _watch(
-    qemu: "subprocess.Popen[str]",
-    status_log: Path,
-    on_line: Callable[[str], None],
-    timeout_seconds: float,
-    silence_seconds: float,
-) -> str | None:
-    """Relay output until QEMU ends. Returns early, with the symptom, if the guest hangs."""
-    assert qemu.stdout is not None
-    started = last_sign = time.monotonic()
-    status_bytes = 0
-    pending = b""
-    while True:
-        if select.select([qemu.stdout], [], [], 1)[0]:
-            data = os.read(qemu.stdout.fileno(), 65536)
-            *lines, pending = (pending + (data or b"\n" * bool(pending))).split(b"\n")
-            for line in lines:
-                on_line(line.decode(errors="replace").rstrip("\r"))
-            if not data:
-                qemu.wait()
-                return None
-        now = time.monotonic()
-        if (size := status_log.stat().st_size) != status_bytes:
-            status_bytes, last_sign = size, now
-        if now - last_sign > silence_seconds:
-            return f"it gave no sign of life for {format_seconds(silence_seconds)}"
-        if now - started > timeout_seconds:
-            return f"its work was not done after {format_seconds(timeout_seconds)}"
+    def _watch(self, on_line: Callable[[str], None], timeout_seconds: float, silence_seconds: float) -> str | None:
+        """Relay output until QEMU ends. Returns early, with the symptom, if the guest hangs."""
+        keyboard, output = self._qemu.stdin, self._qemu.stdout
+        assert keyboard is not None
+        assert output is not None
+        started = last_sign = time.monotonic()
+        status_bytes = 0
+        pending = b""
+        while True:
+            now = time.monotonic()
+            if (size := self._status_log.stat().st_size) != status_bytes:
+                if status_bytes == 0:  # Its first sign of life: the serial port now listens.
+                    with contextlib.suppress(BrokenPipeError):
+                        os.write(keyboard.fileno(), b"\n")
+                status_bytes, last_sign = size, now
+            if now - last_sign > silence_seconds:
+                return f"it gave no sign of life for {format_seconds(silence_seconds)}"
+            if now - started > timeout_seconds:
+                return f"its work was not done after {format_seconds(timeout_seconds)}"
+            if select.select([output], [], [], 1)[0]:
+                data = os.read(output.fileno(), 65536)
+                *lines, pending = (pending + data).split(b"\n")
+                for line in lines if data else filter(None, [pending]):
+                    on_line(line.decode(errors="replace").rstrip("\r"))
+                if not data:
+                    self._qemu.wait()
+                    return None
 
 
 def _last_words(console_log: Path) -> str:
@@ -172,7 +183,8 @@ def _command(hardware: Hardware, job: Job, console_log: Path, status_log: Path) 
         argv += ["-device", "virtio-9p-pci,fsdev=shared,mount_tag=shared"]
     for image in job.disks.values():
         cache = "none" if _allows_direct_io(image) else "writeback"
-        argv += ["-drive", f"file={_escaped(image)},format=raw,if=virtio,cache={cache},werror=report"]
+        # Not locked, since a guest that waits for its turn has the image open too.
+        argv += ["-drive", f"file={_escaped(image)},file.locking=off,format=raw,if=virtio,cache={cache},werror=report"]
     return argv
 
 
