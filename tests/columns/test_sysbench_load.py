@@ -76,7 +76,7 @@ def loaded(installation, feature):
 
 
 def test_every_mix_runs_on_encrypted_columns_and_leaves_them_readable(installation):
-    feature = Columns(encrypt="all", index="accelerated")
+    feature = Columns(encrypt="all", index="accelerated", delay="2us")
     with loaded(installation, feature) as server:
         cipher = Site(server).cipher
         ids, ks, cs, pads = zip(*cipher.open_rows(server.execute("SELECT * FROM sbtest2 ORDER BY id")), strict=True)
@@ -90,6 +90,9 @@ def test_every_mix_runs_on_encrypted_columns_and_leaves_them_readable(installati
         tables = [server.execute(f"SELECT id, c FROM sbtest{number} ORDER BY id") for number in (1, 2)]
         for rows in map(cipher.open_rows, tables):
             assert [(n, int(c[:11])) for n, c in rows] == [(n, n) for n in range(1, ROWS + 1)]
+        totals = feature.counters(server)
+        assert totals["column_delay_seconds"] == pytest.approx(2e-6 * totals["column_crossings"])
+        assert totals["column_crossing_seconds"] > totals["column_delay_seconds"]
         feature.verify(server)
 
 

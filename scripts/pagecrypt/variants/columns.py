@@ -60,6 +60,8 @@ class Columns(Feature):
             "column_crossing_seconds": crossing_seconds,
             "column_cipher_seconds": cipher_seconds,
         }
+        if self._delay_nanoseconds:
+            counters["column_delay_seconds"] = crossings * self._delay_nanoseconds / 1e9
         if self.key == "holder" and server.data_dir:
             counters["key_holder_cpu_seconds"] = key_holder.cpu_seconds(server.data_dir)
         return counters

@@ -13,6 +13,8 @@ DECLARE
     type_name text;
     comparison record;
 BEGIN
+    SET LOCAL client_min_messages = warning; -- A type's first functions each draw a notice that it is only a shell.
+
     FOREACH type_name IN ARRAY ARRAY['enc_int4', 'enc_int8', 'enc_text'] LOOP
         -- Ciphertext does not compress, hence the external storage.
         EXECUTE format($$
