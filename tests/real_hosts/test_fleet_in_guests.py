@@ -9,7 +9,7 @@ import pytest
 
 from pagecrypt.store.records import BootRecord, TrialRecord
 from pagecrypt.store.run import Run
-from real_hosts.disk_guest import RESTORED, DiskGuest
+from real_hosts.disk_guest import RESTORED, DiskGuest, wait_until
 from real_hosts.guest_payload import LEFT_FOR_PIP, SITE, tiny_study
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(7200)]
@@ -37,15 +37,20 @@ def inventory_line(name, guest, variables):
     )
 
 
-def run_fleet(folder, study, inventory, *options):
+def start_fleet(folder, study, inventory, *options):
     (folder / "study.toml").write_text(study)
     (folder / "hosts.ini").write_text(inventory)
     command = [sys.executable, "-m", "pagecrypt", "run", "study.toml", "--out", "run", "--target", "fleet"]
     with (folder / "progress.log").open("w") as log:
-        result = subprocess.run(
+        return subprocess.Popen(
             [*command, "--inventory", "hosts.ini", *options], cwd=folder, stdout=subprocess.PIPE, stderr=log, text=True
         )
-    return result, (folder / "progress.log").read_text()
+
+
+def run_fleet(folder, *arguments):
+    with start_fleet(folder, *arguments) as controller:
+        output, _ = controller.communicate()
+    return subprocess.CompletedProcess([], controller.returncode, output), (folder / "progress.log").read_text()
 
 
 def test_two_hosts_finish_side_by_side_although_a_third_is_lost(guests, tmp_path):
@@ -97,3 +102,14 @@ def test_one_guest_generates_the_load_for_the_other(guests, payload, tmp_path):
     (boot,) = (record for record in records if isinstance(record, BootRecord))
     assert boot.boot_id == server.shell("cat /proc/sys/kernel/random/boot_id").strip()
     load_host.shell("! ls -d /tmp/tmp.* && ! ls /tmp/.s.PGSQL.*")
+
+
+def test_a_host_outlives_its_controller_until_restore_stops_it(guests, tmp_path):
+    guest = guests[1]
+    inventory = inventory_line("busy", guest, "pagecrypt_python=/usr/bin/python3")
+    with start_fleet(tmp_path, tiny_study(duration="1h", profiles=()), inventory) as controller:
+        wait_until(lambda: controller.poll() or " in boot " in (tmp_path / "progress.log").read_text(), "the start")
+        controller.terminate()
+    guest.shell("systemctl is-active pagecrypt-fleet")
+    subprocess.run([sys.executable, "-m", "pagecrypt", "restore", tmp_path / "run"], check=True)
+    guest.shell("! systemctl is-active pagecrypt-fleet && ! pgrep -x postgres")

@@ -1,5 +1,6 @@
 """The local driver on stand-in machines, through many boots. A stand-in step records trials and runs none."""
 
+import contextlib
 import dataclasses
 import json
 import time
@@ -247,6 +248,24 @@ def test_a_machine_without_a_known_boot_loader_is_refused(machine):
     machine.system.path("/boot/grub/grub.cfg").unlink()
     with pytest.raises(InputError, match="no boot loader"):
         local.check(make_study({}), OPTIONS)
+    text = local.preview(make_study({"off": "pti=off"}), Options(target="local"))
+    assert "pti=off" in text
+    assert "would be refused:\n  found no boot loader" in text
+
+
+def test_a_run_folder_that_a_reboot_would_empty_is_refused(machine):
+    with pytest.raises(InputError, match="may not survive a reboot"):
+        local.drive(make_run(machine.system.path("/tmp"), make_study({"off": "pti=off"}), OPTIONS))
+    assert not machine.starts_unit()
+
+
+@pytest.mark.parametrize(("state", "stays_set"), [("running", False), ("stopping", True)])
+def test_a_failed_reboot_command_cancels_the_entry_unless_the_shutdown_has_begun(machine, tmp_path, state, stays_set):
+    machine.tool("systemctl", f'echo {state}; [ "$1" != reboot ]')
+    with contextlib.suppress(HarnessError):
+        local.drive(make_run(tmp_path, make_study({"off": "pti=off"}), OPTIONS))
+    machine.boot()
+    assert ("pti=off" in machine.boots[-1]) == stays_set
 
 
 @pytest.mark.parametrize("machine", [SystemdBootMachine], indirect=True)

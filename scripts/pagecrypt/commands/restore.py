@@ -1,22 +1,28 @@
-"""`pagecrypt restore`: takes back whatever a run has changed on this machine."""
+"""`pagecrypt restore`: takes back whatever a run has changed on this machine, or on a fleet's hosts."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
 
 
-def restore() -> None:
-    """End a --target local run, and remove its boot entry, its unit and any tuning.
+def restore(
+    folder: Annotated[
+        Path | None, typer.Argument(metavar="[RUN]", help="A fleet's run, to restore its hosts instead.")
+    ] = None,
+) -> None:
+    """End a run that reboots real machines, and remove its boot entry, its unit and any tuning.
 
-    If the machine is in a profile's boot, it reboots into its usual one. Every finished sample is kept.
+    A machine that is in a profile's boot reboots into its usual one. Every finished sample is kept.
 
     Example: sudo pagecrypt restore
     """
-    from pagecrypt.drivers import local
-    from pagecrypt.drivers.local import cycle
-    from pagecrypt.drivers.local.ledger import load_ledger
-    from pagecrypt.drivers.local.unit import UNIT_NAME
+    from pagecrypt.drivers import fleet, local
+    from pagecrypt.store.run import Run
 
-    if load_ledger(local.THIS_MACHINE):
-        # It fails if the unit was never loaded, and then there is nothing to stop.
-        local.THIS_MACHINE.run("systemctl", "stop", UNIT_NAME, check=False)
-    print("\n".join(cycle.restore(local.THIS_MACHINE)) or "nothing to restore")
+    run = Run.open(folder) if folder else None
+    for line in fleet.restore(run) if run and run.header.options.target == "fleet" else local.restore():
+        print(line)
 
 
 COMMANDS = {"restore": restore}

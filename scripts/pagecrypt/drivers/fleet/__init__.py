@@ -1,6 +1,7 @@
 """Runs a study on many hosts at once. Ansible installs and starts the local driver on each, and collects."""
 
 import threading
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from pagecrypt import console
@@ -74,7 +75,7 @@ def drive(run: Run) -> None:
         for thread in threads:
             thread.join()
     except KeyboardInterrupt:
-        console.note("the hosts that have started go on by themselves, and end in their usual boot")
+        console.note(f"the hosts that have started go on by themselves: `pagecrypt restore {run.folder}` stops them")
         raise
 
 
@@ -95,6 +96,21 @@ def require_success(run: Run) -> None:
         raise HarnessError(
             "; ".join(problems),
             hint=f"the report says why: mend that, then run `pagecrypt resume --retry-failed {run.folder}`",
+        )
+
+
+def restore(run: Run) -> Iterator[str]:
+    """Stop and restore every host that answers. Yields a line for each, and then raises for any other."""
+    members, failures = _members(run), []
+    with ThreadPoolExecutor() as pool:
+        for member, outcome in [(member, pool.submit(member.restore)) for member in members]:
+            try:
+                yield f"{member.name}: {outcome.result()}"
+            except HarnessError as error:
+                failures.append(f"{member.name}: {error}")
+    if failures:
+        raise HarnessError(
+            "some hosts were not restored", detail="; ".join(failures), hint="they may be rebooting: try again"
         )
 
 

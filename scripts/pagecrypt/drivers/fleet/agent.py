@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pagecrypt import console, preflight, resources
 from pagecrypt.drivers import driver_for, local
-from pagecrypt.drivers.fleet.job import REQUEST_FILE, RUN_FOLDER, UNIT_NAME, Request
+from pagecrypt.drivers.fleet.job import PYTHON_FILE, REQUEST_FILE, RUN_FOLDER, UNIT_NAME, Request
 from pagecrypt.drivers.local import cycle
 from pagecrypt.drivers.local.ledger import load_ledger
 from pagecrypt.engine import work
@@ -44,6 +44,7 @@ def start(job: Path, request: Request) -> None:
         preflight.require_disk(preflight.disk_needs(study, study.sizing(machine.memory_bytes()), parent))
     with run.locked():
         run.replace_header(dataclasses.replace(run.header, options=options))
+    (job / PYTHON_FILE).write_text(sys.executable)
     local.THIS_MACHINE.run(
         "systemd-run",
         *(f"--unit={UNIT_NAME}", "--collect", "--property=User=root", "--property=OOMPolicy=continue"),

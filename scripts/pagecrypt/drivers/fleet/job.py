@@ -5,6 +5,7 @@ import io
 import json
 import os
 import tarfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ UNIT_NAME = "pagecrypt-fleet.service"
 # Within a job's folder.
 RUN_FOLDER = "run"
 REQUEST_FILE = "request.json"
+# Holds the path of the Python that runs the job.
+PYTHON_FILE = "python-path"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -75,5 +78,5 @@ def _relocated(value: Any, paths: dict[str, str]) -> Any:
 
 def _add(archive: tarfile.TarFile, name: str, data: bytes) -> None:
     member = tarfile.TarInfo(name)
-    member.size = len(data)
+    member.size, member.mtime = len(data), int(time.time())
     archive.addfile(member, io.BytesIO(data))

@@ -34,6 +34,10 @@ for round in $(seq 60); do
 done
 echo "answer $state $boot $(tail -c +{start} {journal} 2>/dev/null | gzip | base64 -w 0)"
 """
+_RESTORE = """cd {folder} 2>/dev/null && [ -e {python_file} ] || {{ echo nothing to restore; exit; }}
+if systemctl is-active --quiet {unit}; then systemctl stop {unit} && echo stopped {unit}; fi
+"$(cat {python_file})" -m pagecrypt restore
+"""
 _ANSWER = re.compile(r"answer (working|between|over) (\S+) (\S+)")
 
 
@@ -65,13 +69,19 @@ class Member:
             self.loss.folder.mkdir(parents=True)
             self.loss.append(UnavailableRecord(host=self.name, scope="host", name=self.name, reason=str(error)))
 
+    def restore(self) -> str:
+        """End the host's run, and put the host back. Returns what was done there."""
+        folder = job.job_folder(self.fleet.header)
+        script = _RESTORE.format(folder=folder, python_file=job.PYTHON_FILE, unit=job.UNIT_NAME)
+        return "; ".join(self.ansible.play("ask", self.name, {"script": script}).strip().splitlines())
+
     def _see_through(self) -> None:
         folder = job.job_folder(self.fleet.header)
         was_started = self.run.folder.exists()
         if was_started and Progress(self.run).finished:
             return
         # Under `resume`, the host may have gone on by itself, or even have finished.
-        if was_started and self._watch_patiently("")[0] == "working":
+        if was_started and self._is_going_on():
             self._follow()
         elif not Progress(self.run).finished:
             console.note(f"{self.name}: installing")
@@ -84,6 +94,12 @@ class Member:
         if Progress(self.run).finished:
             with contextlib.suppress(UnreachableError):  # Its results are home already.
                 self.ansible.play("ask", self.name, {"script": f"rm -rf {folder}"})
+
+    def _is_going_on(self) -> bool:
+        state, boot = self._watch_patiently("")
+        if state != "between":
+            return state == "working"
+        return self._watch_patiently(boot) != ("between", boot)
 
     def _follow(self) -> None:
         known_boot, last_active = "", time.monotonic()

@@ -1,13 +1,14 @@
 """Reboots this machine for each profile, through one-shot boot entries, and leaves it as it was."""
 
-import textwrap
 from pathlib import Path
+from textwrap import indent
 
 from pagecrypt.drivers.local import cycle
 from pagecrypt.drivers.local.ledger import LEDGER_FILE, load_ledger
+from pagecrypt.drivers.local.loader import Boot
 from pagecrypt.drivers.local.system import System
-from pagecrypt.drivers.local.unit import resume_unit
-from pagecrypt.errors import InputError
+from pagecrypt.drivers.local.unit import UNIT_NAME, resume_unit
+from pagecrypt.errors import HarnessError, InputError
 from pagecrypt.host.tuning import pending_changes
 from pagecrypt.plan import all_boots
 from pagecrypt.store.records import Options
@@ -52,33 +53,41 @@ def check(study: Study, options: Options) -> None:
 
 
 def preview(study: Study, options: Options) -> str:
-    """The very changes that a run would make."""
-    system = THIS_MACHINE
-    check(study, options)
-    loader = cycle.find_loader(system)
-    usual_entry = loader.usual_entry()
-    sections = {
-        "For the whole run:": f"create {LEDGER_FILE}, the record of these changes\n{resume_unit().describe()}",
-    }
+    """The very changes that a run would make, and anything that stands in its way."""
+    sections = {"For the whole run:": f"create {LEDGER_FILE}, the record of these changes\n{resume_unit().describe()}"}
     for profile in study.profiles or (None,):
-        entry = cycle.entry_for(loader, usual_entry, profile, f"{cycle.MARKER_PREFIX}RANDOM")
         title = f"Before each boot of profile {profile.name}:" if profile else "Before each boot:"
-        sections[title] = f"{entry.describe()}\nrun systemctl reboot"
+        sections[title] = _describe(cycle.boot_for(profile, f"{cycle.MARKER_PREFIX}RANDOM")) + "\nrun systemctl reboot"
     if options.tune:
-        tuning = pending_changes(root=system.root)
+        tuning = pending_changes(root=THIS_MACHINE.root)
         sections["During each boot's trials:"] = "\n".join(
             f"set {name} from {present} to {wanted}" for name, (present, wanted) in tuning.items()
         )
-    reboots = len(all_boots(study, study.blocks)) + 1
-    return "\n\n".join(
-        [
-            f"With --allow-reboot, this machine would reboot {reboots} times through {loader.name}.",
-            *(f"{title}\n{textwrap.indent(text, '  ')}" for title, text in sections.items() if text),
-            "All of it is removed again, the default entry is never changed, and the last reboot is into that entry.",
-        ]
-    )
+    sections["At the end:"] = "remove all of the above, and reboot into the default entry, which is never changed"
+    try:
+        check(study, options)
+    except HarnessError as error:
+        sections["As things are, the run would be refused:"] = str(error)
+    heading = f"With --allow-reboot, this machine would reboot {len(all_boots(study, study.blocks)) + 1} times."
+    return "\n\n".join([heading, *(f"{title}\n{indent(text, '  ')}" for title, text in sections.items() if text)])
+
+
+def _describe(boot: Boot) -> str:
+    try:
+        loader = cycle.find_loader(THIS_MACHINE)
+        return loader.one_shot(loader.usual_entry(), boot).describe()
+    except (HarnessError, PermissionError):  # `check` says what is wrong.
+        return f"set a one-shot boot entry for {boot.kernel or 'the usual kernel'}, adding {' '.join(boot.arguments)}"
 
 
 def drive(run: Run) -> None:
     """Returns as the machine starts to reboot. The unit does the rest."""
     cycle.begin(run, THIS_MACHINE)
+
+
+def restore() -> list[str]:
+    """Stop any run that is under way, and put this machine back. Returns what was done, in words."""
+    if load_ledger(THIS_MACHINE):
+        # This fails if the unit was never loaded, and then there is nothing to stop.
+        THIS_MACHINE.run("systemctl", "stop", UNIT_NAME, check=False)
+    return cycle.restore(THIS_MACHINE) or ["no boot entry, unit or tuning to remove"]

@@ -3,12 +3,11 @@
 import contextlib
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from pagecrypt import console
 from pagecrypt.drivers.local.bls import Bls
-from pagecrypt.drivers.local.change import Change
 from pagecrypt.drivers.local.grub import Grub
 from pagecrypt.drivers.local.ledger import Attempt, Ledger, load_ledger, remove_ledger
 from pagecrypt.drivers.local.loader import Boot, Loader, could_stick
@@ -17,6 +16,7 @@ from pagecrypt.drivers.local.systemd_boot import SystemdBoot
 from pagecrypt.drivers.local.unit import UNIT_NAME, resume_unit
 from pagecrypt.engine.setups import needed_variables
 from pagecrypt.engine.site import Site
+from pagecrypt.engine.work import WorkFolder
 from pagecrypt.errors import HarnessError, InputError
 from pagecrypt.host.profile import Profile
 from pagecrypt.host.tuning import undo_tuning
@@ -30,6 +30,7 @@ MARKER_PREFIX = "pagecrypt.boot="
 MAX_INTERRUPTIONS = 3
 # A kernel, initramfs-tools or dracut that fails then reboots into the default entry, instead of waiting for a person.
 _RECOVERY_ARGUMENTS = ("panic=10", "rd.shell=0", "rd.emergency=reboot")
+_EMPTIED_AT_BOOT = ("/tmp", "/run", "/dev/shm")
 _KEPT_VARIABLES = ("PATH", "HOME", "XDG_CACHE_HOME", "LD_LIBRARY_PATH")
 
 
@@ -46,10 +47,9 @@ def find_loader(system: System) -> Loader:
     )
 
 
-def entry_for(loader: Loader, usual_entry: str, profile: Profile | None, marker: str) -> Change:
+def boot_for(profile: Profile | None, marker: str) -> Boot:
     profile = profile or Profile(name="usual")
-    arguments = (*profile.arguments, *_RECOVERY_ARGUMENTS, marker)
-    return loader.one_shot(usual_entry, Boot(arguments, profile.kernel, profile.initrd))
+    return Boot((*profile.arguments, *_RECOVERY_ARGUMENTS, marker), profile.kernel, profile.initrd)
 
 
 def in_profile_boot(system: System) -> bool:
@@ -71,6 +71,7 @@ def begin(run: Run, system: System, host: str | None = None) -> None:
         progress = Progress(run, host)
         if progress.next_boot() is None:
             return
+        _require_lasting(system, (run.folder, WorkFolder(run.header, progress.study).path, Path(__file__).parent))
         with recording_errors(run, host):
             prepare(progress)
         environment = study_variables(progress.study) | {
@@ -86,7 +87,8 @@ def begin(run: Run, system: System, host: str | None = None) -> None:
         ledger.save(system)
         ledger.unit.write_files(system)
         ledger.unit.activate(system)
-        _advance(run, system, ledger)
+        goes_on = _advance(run, system, ledger)
+    _leave_boot(system, goes_on)
 
 
 def go_on(system: System) -> None:
@@ -98,7 +100,8 @@ def go_on(system: System) -> None:
         run = Run.open(Path(ledger.run))
     # If the run is locked, a `resume` is at work on it, and must be left to it.
     with run.locked(), _restoring_on_error(system), recording_errors(run, ledger.host):
-        _advance(run, system, ledger)
+        goes_on = _advance(run, system, ledger)
+    _leave_boot(system, goes_on)
 
 
 def under_way(ledger: Ledger) -> InputError:
@@ -144,12 +147,32 @@ def _restoring_on_error(system: System) -> Iterator[None]:
     try:
         yield
     except BaseException:
-        for line in restore(system):
-            console.note(line)
+        _leave_boot(system, goes_on=False)
         raise
 
 
-def _advance(run: Run, system: System, ledger: Ledger) -> None:
+def _leave_boot(system: System, goes_on: bool) -> None:
+    """The shutdown may interrupt this process or kill systemctl, and neither is a reason to cancel the next boot."""
+    if not goes_on:
+        for line in restore(system):
+            console.note(line)
+        return
+    try:
+        system.run("systemctl", "reboot")
+    except HarnessError:
+        if system.run("systemctl", "is-system-running", check=False).strip() != "stopping":
+            _leave_boot(system, goes_on=False)
+            raise
+
+
+def _require_lasting(system: System, folders: Iterable[Path]) -> None:
+    for folder in folders:
+        if any(folder.resolve().is_relative_to(system.path(name)) for name in _EMPTIED_AT_BOOT):
+            raise InputError(f"{folder} may not survive a reboot", hint="start again with a place such as /var/tmp")
+
+
+def _advance(run: Run, system: System, ledger: Ledger) -> bool:
+    """Returns whether another boot has been set."""
     if ledger.attempt:
         _settle(run, system, ledger, ledger.attempt)
     progress = Progress(run, ledger.host)
@@ -158,12 +181,10 @@ def _advance(run: Run, system: System, ledger: Ledger) -> None:
             Site(run.header, progress.study).remove()
         else:
             console.note(f"the time budget is spent: `pagecrypt resume {run.folder}` runs the remaining blocks")
-        for line in restore(system):
-            console.note(line)
-        return
+        return False
     loader = find_loader(system)
     marker = MARKER_PREFIX + secrets.token_hex(4)
-    entry = entry_for(loader, ledger.usual_entry, boot.profile, marker)
+    entry = loader.one_shot(ledger.usual_entry, boot_for(boot.profile, marker))
     ledger.attempt = Attempt(marker=marker, entry=entry, set_in=system.boot_id())
     ledger.save(system)
     default = loader.default_entry()
@@ -172,7 +193,7 @@ def _advance(run: Run, system: System, ledger: Ledger) -> None:
         raise could_stick(f"{loader.name} took the new entry for its default", "name the default entry exactly")
     entry.activate(system)
     console.note(f"rebooting for block {boot.block}, profile {boot.profile_name or 'usual'}; the run goes on by itself")
-    system.run("systemctl", "reboot")
+    return True
 
 
 def _settle(run: Run, system: System, ledger: Ledger, attempt: Attempt) -> None:
