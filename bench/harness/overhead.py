@@ -73,9 +73,7 @@ def main(folder: Path, blocks: int = 20, seconds: int = 3) -> None:
     finally:
         site.remove()
     print(report.render(run, "text"))
-    print(
-        f"Time a trial beyond its load: median {statistics.median(extra_seconds):.2f} s, most {max(extra_seconds):.2f} s"
-    )
+    print(f"Extra time a trial: median {statistics.median(extra_seconds):.2f} s, most {max(extra_seconds):.2f} s")
 
 
 if __name__ == "__main__":

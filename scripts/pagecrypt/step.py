@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from pagecrypt import console, unit_costs
+from pagecrypt import console, disk_check, unit_costs
 from pagecrypt.engine import inputs
 from pagecrypt.engine.site import Site
 from pagecrypt.engine.trial import TrialRunner
@@ -76,7 +76,11 @@ def step(run: Run, *, host: str | None = None, emulated: bool = False, prepared:
             if not seen:
                 tuned = {f"tuned {name}": change for name, change in changes.items()}
                 progress.record(dataclasses.replace(record, machine=machine.describe() | tuned))
+            if progress.study.disk_check:
+                disk_check.before_study(site.work, quick=options.quick)
             _run_trials(progress, site, boot, record)
+            if progress.study.disk_check and progress.next_boot() is None and progress.finished:
+                progress.record(disk_check.after_study(site.work, quick=options.quick))
     return NEEDS_BOOT if progress.next_boot() else DONE
 
 

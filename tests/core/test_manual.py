@@ -27,7 +27,7 @@ def code_blocks(page, language):
 
 
 def example_commands(text):
-    lines = re.findall(r"(?:^|\$ |Example: )\s*(?:sudo )?pagecrypt (.*)", text.replace("\\\n", " "), re.MULTILINE)
+    lines = re.findall(r"(?:^|\$ |Example: |; )\s*(?:sudo )?pagecrypt (.*)", text.replace("\\\n", " "), re.MULTILINE)
     return [shlex.split(line, comments=True) for line in lines]
 
 

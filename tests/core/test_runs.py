@@ -151,8 +151,8 @@ def test_wal_on_another_disk_and_pinned_cpus_are_in_force(tmp_path, open_dir):
     script = f'case $(psql -Atc "SHOW data_directory") in {open_dir}/d/*) ;; *) exit 1;; esac; '
     script += f'readlink "$(psql -Atc "SHOW data_directory")/pg_wal" | grep -q ^{open_dir}/w/ && echo cpus $(nproc)'
     study = LEAN + f'blocks = 1\ndata_dir = "{open_dir}/d"\nwal_dir = "{open_dir}/w"\nclient_cpus = "{cpu}"\n'
-    study += f'[server]\ncpus = "{cpu}"\n[[workloads]]\nkind = "command"\ncommand = ["sh", "-c", \'{script}\']\n'
-    (trial,) = trials_of(run_study(tmp_path, study + "pattern = 'cpus (\\d+)'\nunit = 'tps'"))
+    study += f'[server]\ncpus = "{cpu}"\n[[workloads]]\nkind = "command"\ncommand = \'{script}\'\n'
+    (trial,) = trials_of(run_study(tmp_path, study + "pattern = 'cpus (\\d+)'\nunit = 'cpus'\nbetter = 'higher'"))
     assert trial.measurements[0].value == 1
     assert trial.facts["server_cpus"] == str(cpu)
 
