@@ -4,11 +4,13 @@ import json
 import math
 import random
 
+from pagecrypt.analysis.prediction import KERNEL_BENCHMARKS
 from pagecrypt.report import render
 from pagecrypt.store.records import (
     BootRecord,
     Check,
     Combination,
+    CostRecord,
     Design,
     Interaction,
     Measurement,
@@ -82,6 +84,7 @@ def full_study(folder, *, encrypted="encrypted"):
             records.append(BootRecord(**boot, state=state, evidence=evidence, machine=MACHINE))
             for each in (each for each in combinations if each.profile == profile):
                 speed = speeds[each.name]
+                records.append(_costs(boot, each))
                 records += [_pgbench_trial(boot, each, label, speed, noise) for label in labels]
                 records.append(_query_trial(boot, each, speed, noise))
     records.append(TrialRecord(block="7", variant=encrypted, workload="dbt-3", status="void", error="marker in clear"))
@@ -102,6 +105,14 @@ def full_study(folder, *, encrypted="encrypted"):
     )
 
 
+def _costs(boot, combination):
+    """Each of a transaction's 20 system calls costs 0.45 µs more under pti."""
+    entry = 550 if combination.profile == "pti" else 100
+    kernel = dict.fromkeys(KERNEL_BENCHMARKS, 2000) | {"system-call": entry, "tlb-refill/64": 2000 + entry}
+    cipher = {"aes-256-xts/decrypt/aesni/8192": 1024, "cycle": 0.25} if combination.variant else {}
+    return CostRecord(block=boot["block"], variant=combination.name, nanoseconds=kernel | cipher)
+
+
 def _pgbench_trial(boot, combination, label, speed, noise):
     clients = int(label.parameters["clients"])
     in_ram = label.parameters["size"] == "ram"
@@ -119,7 +130,13 @@ def _pgbench_trial(boot, combination, label, speed, noise):
         ),
         window_seconds=30,
         transactions=30 * tps,
-        counters={"wal_bytes": 30 * tps * (150 if combination.variant else 100) * in_ram * (clients == 4)},
+        counters={
+            "wal_bytes": 30 * tps * (150 if combination.variant else 100) * in_ram * (clients == 4),
+            "server_user_seconds": 30 * tps * 60e-6,
+            "server_system_seconds": 30 * tps * (100e-6 / speed - 60e-6),
+            "system_calls": 30 * tps * 20,
+        },
+        stacks={"main;execute": 600, "main;read;entry": round(1000 / speed - 600)} if clients == 16 else {},
         series={"tps": [(second, tps * noise.uniform(0.96, 1.04)) for second in range(1, 31)]} if clients == 16 else {},
         facts={"file_system": "ext4"},
         warnings=(f"the client used {noise.randint(91, 99)}% of its CPUs",) if clients == 64 else (),

@@ -1,6 +1,7 @@
 """What a report says about runs with planted effects and faults."""
 
 import dataclasses
+import re
 
 import pytest
 
@@ -215,3 +216,31 @@ def test_bytes_published_figures_and_trial_warnings_reach_the_text(tmp_path):
     assert "An earlier study saw reads lose 8% to 9%." in text
     assert text.count("of its CPUs") == 1
     assert "likewise 59 more trials" in text
+
+
+def test_the_attribution_names_the_planted_cause_in_every_format(tmp_path):
+    run = full_study(tmp_path)
+    split = next(each for each in json_of(run)["attributions"] if each["variant"] == "pti")
+    assert split["parts"][0] == {"name": "kernel entry", "microseconds": pytest.approx(9), "basis": "predicted"}
+    assert split["unexplained_microseconds"] == pytest.approx(100 / 0.91 - 100 - 9)
+    for format in ("text", "md", "html"):
+        words = words_of(run, format)
+        assert all(part in words for part in ("The largest cause is kernel entry.", "+9.00 µs", "unexplained"))
+    assert "Differential flame graph" in words_of(run, "html")
+
+
+def test_a_study_shows_its_ciphers_cycles_per_byte(tmp_path):
+    # 1024 ns at 4 GHz, for 8192 bytes.
+    assert "| aes-256-xts | decrypt | aesni | encrypted | 0.500 | 1.02 µs |" in words_of(full_study(tmp_path), "md")
+
+
+def test_a_run_of_ciphers_is_ranked_and_leads_with_its_advice(tmp_path):
+    records = [
+        dataclasses.replace(each, measurements=(Measurement("cycles_per_byte", value, "cycles/B", "lower"),))
+        for phase, (name, cycles) in enumerate({"openssl": 0.6, "portable": 30, "vaes256": 0.3}.items())
+        for each, value in zip(trials(name, [1] * 6, workload="xts"), around(cycles, phase), strict=True)
+    ]
+    run = make_run(tmp_path, records, baseline="openssl", header={"kind": "ciphers", "description": "Use vaes256."})
+    assert re.search(
+        r"Use vaes256\. .* xts vaes256 0\.300 .* 2\.00× .* faster openssl 0\.600 .* portable 30\.0", words_of(run)
+    )

@@ -52,7 +52,7 @@ def texts(page, selector):
 
 def test_it_opens_with_the_answer_and_has_every_section_in_order(page):
     wanted = [
-        *("Answer", "Results against base", "The 22 queries", "Over time"),
+        *("Answer", "Results against base", "The 22 queries", "Where the time went", "Cycles per byte", "Over time"),
         *("Noise floor", "Warnings", "Observed state", "Machine", "Repeat this run"),
     ]
     assert [title for title in texts(page, "h2") if title in wanted] == wanted

@@ -36,7 +36,12 @@ class Comparison:
     @property
     def slowdown(self) -> float:
         """The share of throughput that is lost, or of time that is added. A gain is negative."""
-        return 1 - self.ratio.value if self.metric.better == "higher" else self.ratio.value - 1
+        return _sign(self.metric) * (1 - self.ratio.value)
+
+    @property
+    def slowdown_interval(self) -> list[float]:
+        """Empty below two replicates."""
+        return sorted(_sign(self.metric) * (1 - end) for end in self.ratio.interval or ())
 
     def blocks_needed(self, precision: float) -> int | None:
         """For an inconclusive verdict, the size of a fresh run. One replicate does not tell."""

@@ -22,6 +22,7 @@ class Findings:
         self.design = run.header.design
         self.seen = Observations(run.records() if records is None else records)
         self.hosts = self.seen.hosts()
+        self._places = {label.name: position for position, label in enumerate(self.design.workloads)}
         self._intent = Intent.of(run.header)
         self.contrasts = Contrasts(self.design, self.seen, self._intent)
         self.headlines = self.contrasts.headlines()
@@ -55,6 +56,10 @@ class Findings:
     def precision(self) -> float:
         """An interval no wider than the margin either lies inside it or excludes 1, so it always gives a verdict."""
         return self.design.margin / 2
+
+    def place(self, workload: str) -> int:
+        """Its position in the study, which random blocks do not keep."""
+        return self._places.get(workload, len(self._places))
 
     def is_noise_floor(self, comparison: Comparison) -> bool:
         return comparison.variant == self.design.baseline_copy and comparison.baseline == self.design.baseline
@@ -133,9 +138,12 @@ class Findings:
 
 
 def describe_machines(seen: Observations) -> dict[str, dict[str, str]]:
-    """By host. A fact that changed between boots has all its values."""
+    """By host, with the version of PostgreSQL. A fact that changed during the run has all its values."""
     tables: dict[str, list[dict[str, str]]] = {}
     for boot in seen.boots:
         if boot.machine:
             tables.setdefault(boot.host, []).append(boot.machine)
+    for cell, trials in seen.details.items():
+        if cell.host in tables:
+            tables[cell.host] += [{"postgres": each.facts["postgres"]} for each in trials if "postgres" in each.facts]
     return {host: {key: " / ".join(values) for key, values in distinct(each).items()} for host, each in tables.items()}

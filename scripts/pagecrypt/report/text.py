@@ -85,7 +85,11 @@ def _row(
     cells: Sequence[str], widths: Sequence[int], numeric: Sequence[bool], indent: int, inset: int
 ) -> Iterator[str]:
     widths = [widths[0] - inset, *widths[1:]]
-    for parts in itertools.zip_longest(*map(_wrap, cells, widths), fillvalue=""):
+    columns = list(map(_wrap, cells, widths))
+    if len(columns[0]) > 1:  # Indented, so that the rest of a name does not look like another row.
+        first, *rest = _wrap(cells[0], widths[0] - 1)
+        columns[0] = [first, *(" " + line for line in rest)]
+    for parts in itertools.zip_longest(*columns, fillvalue=""):
         padded = (
             " " * (width - cell_len(part)) + part if right else part + " " * (width - cell_len(part))
             for part, width, right in zip(parts, widths, numeric, strict=True)

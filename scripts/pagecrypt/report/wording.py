@@ -44,7 +44,7 @@ def change_interval(estimate: Estimate) -> str:
 
 def slowdown_interval(comparison: Comparison) -> str:
     """The interval of a slower or faster verdict, in the direction of that verdict."""
-    low, high = sorted(abs(end - 1) for end in comparison.ratio.interval or ())
+    low, high = sorted(map(abs, comparison.slowdown_interval))
     return f"95% interval {percent(low)} to {percent(high)}"
 
 

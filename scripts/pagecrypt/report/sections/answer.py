@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pagecrypt.analysis.comparisons import Comparison
 from pagecrypt.report.document import Block, Bullets, Depth, Paragraph, Section
 from pagecrypt.report.findings import Findings
-from pagecrypt.report.wording import change_interval, counted, listed, percent, slowdown_interval, stated_percent
+from pagecrypt.report.wording import counted, listed, percent, slowdown_interval, stated_percent
 
 _MOST_SENTENCES = 12
 
@@ -71,9 +71,9 @@ def _about_pair(findings: Findings, headlines: Sequence[Comparison]) -> str:
         clauses.append(f"is within {margin}{'' if clauses else f' of {first.baseline}'} on {share(part)}")
     if part := [each for each in headlines if each.verdict == "inconclusive"]:
         if not clauses:
-            return f"{opening}{first.variant} against {first.baseline} is inconclusive on {share(part)}. " + _remedy(
-                findings, part
-            )
+            estimates = _span([each.slowdown for each in part])
+            undecided = f"{first.variant} against {first.baseline} is inconclusive on {share(part)}"
+            return f"{opening}{undecided}: the estimates run {estimates}. {_remedy(findings, part)}"
         clauses.append(f"is inconclusive on {share(part)}")
     rest = f" It {listed(clauses[1:])}." if clauses[1:] else ""
     return f"{opening}{first.variant} {clauses[0]}.{rest}"
@@ -103,8 +103,18 @@ def _about_one(findings: Findings, comparison: Comparison) -> str:
         )
     if comparison.verdict == "equivalent":
         return f"{variant} is within {stated_percent(findings.design.margin)} of {baseline} on {workload}."
-    bounds = f": {comparison.metric.name} changes by {change_interval(comparison.ratio)}" * (comparison.ratio.n > 1)
-    return f"{variant} against {baseline} is inconclusive on {workload}{bounds}. {_remedy(findings, [comparison])}"
+    estimate = f"the estimate is {_change(comparison.slowdown)}"
+    if ends := comparison.slowdown_interval:
+        estimate += f", but the 95% interval runs {_span(ends)}"
+    return f"{variant} against {baseline} is inconclusive on {workload}: {estimate}. {_remedy(findings, [comparison])}"
+
+
+def _change(slowdown: float) -> str:
+    return f"{percent(abs(slowdown))} {'slower' if slowdown > 0 else 'faster'}"
+
+
+def _span(slowdowns: Sequence[float]) -> str:
+    return f"from {_change(max(slowdowns))} to {_change(min(slowdowns))}"
 
 
 def _remedy(findings: Findings, undecided: Sequence[Comparison]) -> str:
@@ -127,7 +137,7 @@ def _other_findings(findings: Findings) -> Iterator[str]:
     if failed := list(dict.fromkeys(tally.name for _, tally in findings.checks if tally.failed)):
         yield f"Checks failed: {listed(failed)}."
     elif passed := sum(tally.passed for _, tally in findings.checks):
-        yield f"All {passed:,} checks passed." if passed > 1 else "The one check passed."
+        yield f"{counted(passed, 'check')} passed, and none failed."
     if lost := sum(not repeated for _, repeated in findings.seen.failures):
         yield f"{counted(lost, 'trial')} failed or {'was' if lost == 1 else 'were'} void, and gave no sample."
     if missing := len(findings.contrasts.unavailable):

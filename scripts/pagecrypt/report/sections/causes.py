@@ -37,9 +37,7 @@ def attribution(findings: Findings, depth: Depth) -> Section:
     shown = slower[: _MOST_SPLITS[depth]]
     blocks = _table(findings, shown, depth)
     if depth == Depth.PAGE and (others := splits[len(shown) :]):
-        blocks.append(
-            Fold("Comparisons with a smaller slowdown, or none that is certain", _table(findings, others, depth))
-        )
+        blocks.append(Fold("Smaller or uncertain slowdowns", _table(findings, others, depth), opened=not shown))
     else:
         blocks += left_out(len(slower) - len(shown), "slowdowns are split")
     if blocks:

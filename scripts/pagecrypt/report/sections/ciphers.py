@@ -21,16 +21,18 @@ def ranking(findings: Findings, depth: Depth) -> Section:
     for (host, workload), variants in findings.seen.samples.series.items():
         metric = findings.seen.samples.headline(workload)
         levels = {name: metrics[metric].level() for name, metrics in variants.items() if metric in metrics}
+        fastest = min((level.value for level in levels.values()), default=0)
         rows = []
         for name, level in sorted(levels.items(), key=lambda each: each[1].log_mean):
             cells = [name, number(level.value), " to ".join(map(number, level.interval or ())), "", "", ""]
             if each := speedups.get((host, workload, name)):
                 ends = " to ".join(number(1 / end) for end in reversed(each.ratio.interval or ()))
                 cells[3:] = [f"{number(1 / each.ratio.value)}×", ends, each.verdict]
-            rows.append(Row(cells, drawing=Bar(level.value)))
+            rows.append(Row(cells, drawing=Bar(fastest / level.value)))
         groups.append(Group(workload, rows))
     table = Table(["Implementation", ">Cycles/byte", ">95% interval", ">Speed", ">95% interval", "Verdict"], groups)
-    blocks = table_blocks(table, depth)
+    # The table is the whole result, so no format cuts it short.
+    blocks = table_blocks(table, Depth.PAGE)
     note = Paragraph(f"The fastest comes first. Speed: over {findings.design.baseline} in the same rounds.", "aside")
     return Section("Cycles per byte", [*blocks, note] if blocks else [])
 

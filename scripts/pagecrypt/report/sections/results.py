@@ -36,9 +36,7 @@ _MOST_QUERY_TABLES = 40
 
 
 def _in_study_order(findings: Findings, chosen: Sequence[Comparison]) -> list[Comparison]:
-    """Random blocks do not keep the order in which the study lists its workloads."""
-    order = {label.name: position for position, label in enumerate(findings.design.workloads)}
-    return sorted(chosen, key=lambda each: order.get(each.workload, len(order)))
+    return sorted(chosen, key=lambda each: findings.place(each.workload))
 
 
 def _by_workload(findings: Findings, chosen: Sequence[Comparison], depth: Depth) -> list[Block]:
@@ -122,8 +120,10 @@ def queries(findings: Findings, depth: Depth) -> Section:
         if depth == Depth.MESSAGE and len(families) == 1:
             blocks += _query_table(findings, next(iter(families.values())), depth)
     note = "Verdicts on single queries have Holm's correction, so an interval may exclude 1 and still be inconclusive."
+    if any(each.verdict == "inconclusive" for family in families.values() for each in family):
+        blocks.append(Paragraph(note, "aside"))
     sizes = {len(family) for family in families.values()}
-    return Section("The 22 queries" if sizes == {22} else "The queries", [*blocks, Paragraph(note, "aside")])
+    return Section("The 22 queries" if sizes == {22} else "The queries", blocks)
 
 
 def _query_table(findings: Findings, family: Sequence[Comparison], depth: Depth) -> list[Block]:
@@ -155,10 +155,14 @@ def levels(findings: Findings, depth: Depth) -> Section:
     }
     groups = []
     room = MOST_ROWS[depth]
-    for (host, workload), variants in findings.seen.samples.series.items():
+    for (host, workload), variants in sorted(
+        findings.seen.samples.series.items(), key=lambda e: findings.place(e[0][1])
+    ):
         rows = []
+        headline = findings.seen.samples.headline(workload)
         for variant, metric, series in ((v, m, s) for v, metrics in variants.items() for m, s in metrics.items()):
-            if (host, workload, variant, metric) not in compared and (room := room - 1) >= 0:
+            listed_anyway = depth == Depth.TERMINAL and (host, workload, variant, headline) in compared
+            if (host, workload, variant, metric) not in compared and not listed_anyway and (room := room - 1) >= 0:
                 level = series.level()
                 ends = " to ".join(map(number, level.interval or ()))
                 value = f"{number(level.value)} {metric.unit}"

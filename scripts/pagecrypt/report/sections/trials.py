@@ -29,11 +29,10 @@ _MOST_FOLDS = 60
 
 def _by_workload(findings: Findings) -> dict[str, dict[str, list[TrialRecord]]]:
     """Trials by workload and host, then by variant, in the order of the study."""
-    workloads = {label.name: position for position, label in enumerate(findings.design.workloads)}
     variants = {name: position for position, name in enumerate(findings.variants)}
 
     def order(cell: Cell) -> tuple[int, str, str, int]:
-        return workloads.get(cell.workload, 0), cell.workload, cell.host, variants.get(cell.variant, 0)
+        return findings.place(cell.workload), cell.workload, cell.host, variants.get(cell.variant, 0)
 
     found: dict[str, dict[str, list[TrialRecord]]] = {}
     for cell in sorted(findings.seen.details, key=order):
@@ -46,7 +45,7 @@ def _by_workload(findings: Findings) -> dict[str, dict[str, list[TrialRecord]]]:
 
 def checks(findings: Findings, depth: Depth) -> Section:
     """A terminal leaves to the answer the many checks that passed and have no timing."""
-    tallies = sorted(findings.checks, key=lambda each: each[0])
+    tallies = sorted(findings.checks, key=lambda each: (findings.place(each[0].workload), each[0]))
     if depth == Depth.TERMINAL and len(tallies) > _MOST_ROWS_IN_TERMINAL:
         tallies = [(cell, tally) for cell, tally in tallies if tally.failed or tally.median_seconds is not None]
     groups: dict[str, dict[str, list[Row]]] = {}
