@@ -40,7 +40,6 @@ class Forecast:
 
 
 def contrasts_in(folder: Path) -> list[Contrast]:
-    """The baseline's copy is among them: what it shows is the noise in the unit costs."""
     run = Run.open(folder)
     records = defaultdict(list)
     for record in run.records():

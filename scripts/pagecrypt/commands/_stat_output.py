@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from pagecrypt.commands._stat_forecast import Forecast, Prediction
 from pagecrypt.commands._stat_watch import Watched
+from pagecrypt.probes import _perf
 from pagecrypt.units import format_bytes
 
 _JSON_FORMAT = 1
@@ -68,7 +69,7 @@ def as_text(watched: Watched, forecast: Forecast) -> str:
 
 
 def _count_row(name: str, total: float, elapsed_seconds: float) -> tuple[str, str, str]:
-    label = name.removesuffix("_bytes").replace("_seconds", " time").replace("_", " ").replace("tlb", "TLB")
+    label = _perf.label(name.removesuffix("_bytes").replace("_seconds", " time"))
     rate = total / elapsed_seconds
     if name.endswith("_seconds"):
         return label, f"{total:.3f} s", f"{rate:.0%} of a CPU"

@@ -63,9 +63,8 @@ def watch_process(pid: int, seconds: float) -> Watched:
                     last, ended = tree.usage(pid).totals, time.monotonic()
     if first is None or last is None:
         raise HarnessError(f"process {pid} ended before anything was counted", hint="use `pagecrypt stat -- COMMAND`")
-    counts = growth(first, last) | counted.counters
-    missing = counted.missing + ([] if "file_read_bytes" in counts else [_NO_IO])
-    return Watched(f"process {pid} ({name}) and its descendants", ended - started, counts, missing)
+    subject = f"process {pid} ({name}) and its descendants"
+    return Watched(subject, ended - started, *_joined(growth(first, last), counted))
 
 
 def watch_command(command: Sequence[str], *, keep_stdout_clear: bool) -> Watched:
@@ -85,8 +84,13 @@ def watch_command(command: Sequence[str], *, keep_stdout_clear: bool) -> Watched
                 counts = _reap(child)
         finally:
             child.kill()
-    missing = counted.missing + ([] if "file_read_bytes" in counts else [_NO_IO])
-    return Watched(shlex.join(command), elapsed_seconds, counts | counted.counters, missing, child.returncode)
+    return Watched(shlex.join(command), elapsed_seconds, *_joined(counts, counted), child.returncode)
+
+
+def _joined(counts: dict[str, float], counted: _perf.Counted) -> tuple[dict[str, float], list[str]]:
+    """The counts from both sources, and what neither has."""
+    both = _perf.Counted(counts | counted.counters, counted.reasons)
+    return both.counters, both.missing + ([] if "file_read_bytes" in counts else [_NO_IO])
 
 
 def _await_end(pid: int) -> None:
@@ -103,12 +107,12 @@ def _reap(child: "subprocess.Popen[bytes]") -> dict[str, float]:
     before = _own_io()
     _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
-    return growth(before, _own_io()) | {
+    return {
         "user_seconds": usage.ru_utime,
         "system_seconds": usage.ru_stime,
         "page_faults": usage.ru_minflt + usage.ru_majflt,
         "context_switches": usage.ru_nvcsw + usage.ru_nivcsw,
-    }
+    } | growth(before, _own_io())
 
 
 def _own_io() -> dict[str, float]:

@@ -3,9 +3,10 @@
 import contextlib
 import os
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from pagecrypt.errors import HarnessError
 from pagecrypt.logs import perf as perf_log
@@ -34,8 +35,21 @@ _FINISH_SECONDS = 120
 @dataclass
 class Counted:
     counters: dict[str, float] = field(default_factory=dict)
-    # What is absent from `counters`, why, and how to get it.
-    missing: list[str] = field(default_factory=list)
+    # By name, for each that is absent from `counters`: why, and how to get it.
+    reasons: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def missing(self) -> list[str]:
+        """One sentence for each reason."""
+        labels: dict[str, list[str]] = {}
+        for name, why in self.reasons.items():
+            if name not in self.counters:
+                labels.setdefault(why, []).append(label(name))
+        return [f"not counted ({', '.join(names)}): {why}" for why, names in labels.items()]
+
+
+def label(counter: str) -> str:
+    return counter.replace("_", " ").replace("tlb", "TLB")
 
 
 def program() -> Path:
@@ -53,11 +67,11 @@ def attached(arguments: Argv, root: int) -> Iterator["subprocess.Popen[str]"]:
     perf starts its command once it is attached and stops when that ends, so an echo from `cat` marks the start, and
     closing its input the end. Unlike --control, that works in every version.
     """
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     for _ in range(_ATTEMPTS):
         pids = tree.members(root)
         argv = [program(), *arguments, "--pid", ",".join(map(str, pids)), "--", "cat"]
-        with spawned(argv, env=ENVIRONMENT, bufsize=0, **pipes) as perf:  # type: ignore[arg-type]
+        with spawned(argv, env=ENVIRONMENT, **pipes) as perf:
             if _echoes(perf):
                 yield perf
                 return
@@ -114,44 +128,38 @@ def counting(root: int, folder: Path) -> Iterator[Counted]:
             except HarnessError as error:
                 failure = error
         else:
-            counted.missing.append(_lacking(everything, reason(failure)))
+            counted.reasons = dict.fromkeys(_COUNTERS.values(), reason(failure))
             yield counted
             return
         yield counted
         try:
             finish(perf)
             read = read_counts(output.read_text(errors="replace"))
-            counted.counters, counted.missing = read.counters, read.missing
+            counted.counters, counted.reasons = read.counters, read.reasons
         except HarnessError as error:
-            counted.missing.append(_lacking(everything, reason(error)))
+            counted.reasons = dict.fromkeys(_COUNTERS.values(), reason(error))
 
 
 def read_counts(text: str) -> Counted:
     """Without permission perf counts user mode alone, and adds ":u". A kernel event then reads zero, which is false."""
     run = perf_log.parse(text)
     counted = Counted()
-    lacking: dict[str, list[str]] = {}
     for event, name in _COUNTERS.items():
-        state = run.missing.get(event) or run.missing.get(f"{event}:u")
         if event in run.counters:
             counted.counters[name] = run.counters[event]
             continue
+        counted.reasons[name] = _why_absent(event, run)
         if event in _HARDWARE and f"{event}:u" in run.counters:
             counted.counters[f"user_{name}"] = run.counters[f"{event}:u"]
-            why = f"perf may watch user mode only; {_PERMISSION_REMEDY}"
-        elif event == _SYSTEM_CALLS and state is None:
-            why = "that takes a mounted tracefs (mount -t tracefs nodev /sys/kernel/tracing), and root or CAP_PERFMON"
-        elif state == "not supported" and event in _HARDWARE:
-            why = "the CPU offers no such counter here; use bare metal, or a virtual machine with a PMU"
-        elif event in run.missing:
-            why = "the processes never ran, or the counters were taken; watch a load, with no other profiler running"
-        else:
-            why = f"perf may watch user mode only; {_PERMISSION_REMEDY}"
-        lacking.setdefault(why, []).append(event)
-    counted.missing = [_lacking(events, why) for why, events in lacking.items()]
     return counted
 
 
-def _lacking(events: Sequence[str], why: str) -> str:
-    names = ", ".join(_COUNTERS[event].replace("_", " ").replace("tlb", "TLB") for event in events)
-    return f"not counted ({names}): {why}"
+def _why_absent(event: str, run: perf_log.PerfRun) -> str:
+    state = run.missing.get(event) or run.missing.get(f"{event}:u")
+    if event == _SYSTEM_CALLS and state is None:
+        return "that takes a mounted tracefs (mount -t tracefs nodev /sys/kernel/tracing), and root or CAP_PERFMON"
+    if event in _HARDWARE and state == "not supported":
+        return "the CPU offers no such counter here; use bare metal, or a virtual machine with a PMU"
+    if event in run.missing:
+        return "the processes never ran, or the counters were taken; watch a load, with no other profiler running"
+    return f"perf may watch user mode only; {_PERMISSION_REMEDY}"
