@@ -59,10 +59,22 @@ def _usable_scripts(paths: tuple[Path, ...], info: ValidationInfo) -> tuple[Path
     return paths
 
 
+def _existing_folder(path: Path, info: ValidationInfo) -> Path:
+    if info.context and not path.is_dir():
+        raise ValueError(f"{path} is no folder: a path is relative to the study file")
+    return path
+
+
+def _runnable(command: str) -> str:
+    if not command.strip() or "\0" in command:
+        raise ValueError("the command is empty, or holds a null character")
+    return command
+
+
 # One file or folder, or a list of them.
 Files = Annotated[tuple[UserPath, ...], BeforeValidator(_as_list), AfterValidator(_existing_files)]
 Scripts = Annotated[Files, AfterValidator(_usable_scripts)]
-ShellCommand = Annotated[str, Field(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")]
+ShellCommand = Annotated[str, AfterValidator(_runnable)]
 
 
 class OwnWork(Workload, ABC):
@@ -73,7 +85,7 @@ class OwnWork(Workload, ABC):
     # What the last two add up to on disk, for the plan.
     data_size: Bytes = 100 * 2**20
     # Where commands and psql run.
-    directory: Annotated[UserPath, Field(validate_default=True)] = Path()
+    directory: Annotated[UserPath, AfterValidator(_existing_folder), Field(validate_default=True)] = Path()
     # Saves restoring the data before each trial. Transactions are then read-only by default.
     read_only: Annotated[bool, Field(strict=True)] = False
 

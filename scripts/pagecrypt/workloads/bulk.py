@@ -12,7 +12,7 @@ from pagecrypt.store.records import Measurement
 from pagecrypt.workloads import Outcome, Trial, Workload
 from pagecrypt.workloads._sql import Connection, copy_csv, measured_on
 
-_BYTES_PER_ROW = 144
+_BYTES_PER_ROW = 158
 _ROWS_PER_SECOND = 300_000
 _FEWEST_ROWS = 1000
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from pagecrypt.errors import HarnessError
 from pagecrypt.postgres.data_set import DataSet, Size, Sizing
@@ -35,6 +35,14 @@ class Dbt3(QueryLoad):
     scale: Annotated[float, Field(strict=True, ge=_SMALLEST_SCALE, le=10_000)] | None = None
     # Empty means all.
     queries: tuple[Annotated[int, Field(strict=True, ge=1, le=_QUERY_COUNT)], ...] = ()
+
+    @field_validator("scale")
+    @classmethod
+    def _in_hundredths(cls, scale: float | None) -> float | None:
+        """At some scales in between, such as 0.015, the specification's formula gives a part one supplier twice."""
+        if scale is not None and round(scale, 2) != scale:
+            raise ValueError(f"a scale has at most two decimals: use {round(scale, 2):g}")
+        return scale
 
     @property
     def writes(self) -> bool:
