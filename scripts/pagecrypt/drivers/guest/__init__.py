@@ -30,10 +30,12 @@ _OWN_VARIABLES = {
     "PYDANTIC_DISABLE_PLUGINS": "true",  # Looking for them reads a file of every installed package, over 9p.
 }
 _BOOT_LIMIT_SECONDS = 900
+# Imports all that the step needs, and then waits for its turn.
 _STEP_ON_ITS_TURN = """
 import pathlib, sys
-from pagecrypt import progress, step, store
-progress.study_of(store.run.Run.open(pathlib.Path(sys.argv[1])))
+from pagecrypt import progress, step
+from pagecrypt.store.run import Run
+progress.study_of(Run.open(pathlib.Path(sys.argv[1])))
 sys.exit(step.main() if sys.stdin.readline() else "the guest's disk could not be mounted")
 """
 
@@ -100,7 +102,7 @@ def drive(run: Run) -> None:
         waiting: dict[str, qemu.Guest] = {}
         while boot := (progress := Progress(run)).next_boot():
             guest = waiting.pop(boot.profile_name, None) or stack.enter_context(start(boot))
-            # Emulated, starting takes as long as the trials, whose timings a second guest cannot make worth less.
+            # Emulated, starting takes as long as the trials, and there are no timings for a second guest to spoil.
             for following in progress.pending_boots()[1:2] if hardware.emulated and machine.cores() > 1 else ():
                 if following.profile_name not in waiting:
                     waiting[following.profile_name] = stack.enter_context(start(following))

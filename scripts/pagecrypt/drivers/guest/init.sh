@@ -10,7 +10,7 @@ set -e
 /busybox mount -t devtmpfs dev /dev
 /busybox mount -t proc proc /proc
 exec </dev/null >/dev/console 2>&1 3<>/dev/ttyS1 4>/dev/ttyS2
-for applet in chown chroot insmod ip mkdir mkfifo mount reboot sleep stty sync; do
+for applet in chmod chown chroot insmod ip mkdir mkfifo mount reboot sleep stty sync; do
     /busybox ln -s /busybox "/bin/$applet"
 done
 export PATH=/bin
@@ -56,6 +56,7 @@ mount -t tmpfs -o "uid=$uid" tuning /root/run/pagecrypt
 if mount -t cgroup2 cgroup /root/sys/fs/cgroup; then
     echo +memory >/root/sys/fs/cgroup/cgroup.subtree_control || true
     chown "$uid" /root/sys/fs/cgroup /root/sys/fs/cgroup/cgroup.procs /root/sys/fs/cgroup/cgroup.subtree_control
+    chmod u+w /root/sys/fs/cgroup
 fi
 [ ! -e /proc/sys/kernel/perf_event_paranoid ] || echo -1 >/proc/sys/kernel/perf_event_paranoid
 [ ! -d /root/sys/kernel/tracing ] || mount -t tracefs -o "uid=$uid" tracefs /root/sys/kernel/tracing

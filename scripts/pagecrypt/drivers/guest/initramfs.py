@@ -48,6 +48,7 @@ def _job_script(job: Job) -> str:
     """The job travels in a file, so that none of it passes through the kernel's command line."""
     groups = ",".join(map(str, {os.getegid(), *os.getgroups()}))
     as_caller = [resources.require_program("chroot", "coreutils"), f"--userspec=+{os.geteuid()}:+{os.getegid()}"]
+    folder = Path.cwd() if os.access(Path.cwd(), os.X_OK) else "/"
     environment = [f"{name}={value}" for name, value in job.environment.items()]
     argv = [
         *as_caller,
@@ -55,7 +56,7 @@ def _job_script(job: Job) -> str:
         "/",
         "/usr/bin/env",
         "-i",
-        f"--chdir={Path.cwd()}",
+        f"--chdir={folder}",
         *environment,
         *job.argv,
     ]
