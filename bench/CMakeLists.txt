@@ -5,18 +5,12 @@ if(NOT benchmark_FOUND)
 endif()
 
 file(GLOB unit_costs CONFIGURE_DEPENDS unit_costs*.cc)
-option(PAGECRYPT_BENCH_UNIT_COSTS "Include the costs of entering the kernel in pagecrypt_bench" ON)
-if(NOT PAGECRYPT_BENCH_UNIT_COSTS)
-  set(unit_costs)
-endif()
-
 add_executable(pagecrypt_bench main.cc cycle_clock.cc ciphers.cc traffic.cc scale.cc ${unit_costs})
 target_link_libraries(pagecrypt_bench PRIVATE pagecrypt benchmark::benchmark)
 if(benchmark_VERSION VERSION_GREATER_EQUAL 1.8)
   set(seconds_suffix s)
 endif()
-set_source_files_properties(main.cc PROPERTIES COMPILE_DEFINITIONS
-  "SECONDS_SUFFIX=\"${seconds_suffix}\";LIBRARY_COMPILER=\"${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}\"")
+set_source_files_properties(main.cc PROPERTIES COMPILE_DEFINITIONS SECONDS_SUFFIX="${seconds_suffix}")
 install(TARGETS pagecrypt_bench DESTINATION ${PAGECRYPT_NATIVE_DESTINATION} COMPONENT harness)
 
 # The AES rounds alone, once for each kernel's vectors.

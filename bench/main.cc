@@ -28,7 +28,11 @@ namespace {
 
 void describe_context() {
     benchmark::AddCustomContext("cycle_source", CycleClock::source());
-    benchmark::AddCustomContext("compiler", LIBRARY_COMPILER);
+    const uint8_t secret[64] = {1};
+    pagecrypt_key *key = nullptr;
+    if (pagecrypt_key_new(&key, "aes-256-xts", nullptr, secret, sizeof secret) == PAGECRYPT_OK)
+        benchmark::AddCustomContext("default_implementation", pagecrypt_key_implementation(key));
+    pagecrypt_key_free(key);
     for (size_t i = 0; const char *name = pagecrypt_implementation_name(i); i++) {
         const char *detail = nullptr;
         const bool usable = pagecrypt_implementation_status(name, &detail) == PAGECRYPT_OK;

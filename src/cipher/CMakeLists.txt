@@ -6,7 +6,8 @@ add_library(pagecrypt::pagecrypt ALIAS pagecrypt)
 target_include_directories(pagecrypt
   PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_compile_definitions(pagecrypt PRIVATE PAGECRYPT_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(pagecrypt PRIVATE
+  PAGECRYPT_VERSION="${PROJECT_VERSION}" PAGECRYPT_COMPILER="${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}")
 set_target_properties(pagecrypt PROPERTIES C_VISIBILITY_PRESET hidden)
 target_link_libraries(pagecrypt PRIVATE ${CMAKE_DL_LIBS} pthread)
 

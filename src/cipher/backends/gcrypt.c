@@ -14,9 +14,13 @@ ABSENT_IMPLEMENTATION(pagecrypt_gcrypt, "gcrypt", "built without libgcrypt (libg
 #define FUNCTIONS(F)                                                                               \
     F(gcry_check_version)                                                                          \
     F(gcry_cipher_open)                                                                            \
-    F(gcry_cipher_close) F(gcry_cipher_setkey) F(gcry_cipher_setiv) F(gcry_cipher_setctr)          \
-        F(gcry_cipher_encrypt) F(gcry_cipher_decrypt) F(gcry_cipher_authenticate)                  \
-            F(gcry_cipher_gettag) F(gcry_cipher_checktag)
+    F(gcry_cipher_close)                                                                           \
+    F(gcry_cipher_setkey)                                                                          \
+    F(gcry_cipher_setiv)                                                                           \
+    F(gcry_cipher_setctr)                                                                          \
+    F(gcry_cipher_encrypt)                                                                         \
+    F(gcry_cipher_decrypt) F(gcry_cipher_authenticate) F(gcry_cipher_gettag)                       \
+        F(gcry_cipher_checktag)
 
 static struct { FUNCTIONS(API_MEMBER) } api;
 static library_status library;

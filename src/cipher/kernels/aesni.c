@@ -1,5 +1,6 @@
-/* AES-NI, PCLMULQDQ and SSE4.1: Intel since Westmere, AMD since Bulldozer. Eight blocks are in
- * flight, one to a register, which covers a four-cycle round on two AES units. */
+/* AES-NI, PCLMULQDQ and SSE4.1: Intel since Westmere, AMD since Bulldozer. Eight to twelve blocks
+ * are in flight, one to a register. Eight cover a four-cycle round on two AES units, and twelve
+ * leave just enough registers for the keys. */
 #include "implementation.h"
 
 #ifdef __x86_64__

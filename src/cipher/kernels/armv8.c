@@ -1,5 +1,5 @@
-/* The ARMv8 AES and PMULL instructions. Eight blocks are in flight, one to a register, which covers
- * a two-cycle round on up to four AES units. */
+/* The ARMv8 AES and PMULL instructions. Eight to sixteen blocks are in flight, one to a register.
+ * Eight cover a two-cycle round on four AES units. */
 #include "implementation.h"
 
 #ifdef __aarch64__

@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-#define KERNEL_VERSION "pagecrypt " PAGECRYPT_VERSION
+#define KERNEL_VERSION "pagecrypt " PAGECRYPT_VERSION ", built with " PAGECRYPT_COMPILER
 
 bool pagecrypt_probe_aesni(const char **detail);
 bool pagecrypt_probe_vaes256(const char **detail);

@@ -1,6 +1,6 @@
-/* VAES, VPCLMULQDQ and AVX2: AMD since Zen 3, Intel since Ice Lake and Alder Lake. Sixteen blocks
- * are in flight, in eight of the sixteen registers, which covers a four-cycle round on two AES
- * units. */
+/* VAES, VPCLMULQDQ and AVX2: AMD since Zen 3, Intel since Ice Lake and Alder Lake. Eight to twelve
+ * registers of two blocks are in flight. Eight cover a four-cycle round on two AES units, and
+ * twelve leave just enough registers for the keys. */
 #include "implementation.h"
 
 #ifdef __x86_64__

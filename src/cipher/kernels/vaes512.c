@@ -1,6 +1,6 @@
-/* VAES, VPCLMULQDQ and AVX-512 (F, BW, VL): AMD since Zen 4, Intel servers since Ice Lake.
- * Thirty-two blocks are in flight, in eight registers, which covers a four-cycle round on Zen 5's
- * two full-width AES units. */
+/* VAES, VPCLMULQDQ and AVX-512 (F, BW, VL): AMD since Zen 4, Intel since Ice Lake. Eight to sixteen
+ * registers of four blocks are in flight. Eight cover a four-cycle round on Zen 5's two full-width
+ * AES units, and sixteen absorb its stalls. */
 #include "implementation.h"
 
 #ifdef __x86_64__

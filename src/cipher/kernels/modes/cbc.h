@@ -23,7 +23,9 @@ static int cbc_encrypt(void *state, const uint8_t *iv, const uint8_t *in, uint8_
 /* Decrypts `count` vectors that follow the block `previous`, and returns their last block. */
 INLINE block cbc_decrypt_vectors(const round_keys *keys, end_keys ends, block previous,
                                  const uint8_t *in, uint8_t *out, int count) {
-    vector v[GROUP_VECTORS];
+    vector v[WIDE_VECTORS];
+    OPAQUE(in);
+    OPAQUE(out);
     reload_memory();
     UNROLLED(i, count) {
         v[i] = whiten(ends, vector_load(in + i * VECTOR_BYTES));
@@ -50,11 +52,13 @@ static int cbc_decrypt(void *state, const uint8_t *iv, const uint8_t *in, uint8_
     const end_keys ends = end_keys_of(keys);
     block previous = block_load(iv);
     size_t done = 0;
-    for (; length - done >= GROUP_BYTES; done += GROUP_BYTES)
-        previous = cbc_decrypt_vectors(keys, ends, previous, in + done, out + done, GROUP_VECTORS);
-    UNROLLED(halvings, 3) {
-        int count = GROUP_VECTORS / 2 >> halvings;
-        if (length & (size_t)count * VECTOR_BYTES) {
+    for (; length - done >= WIDE_BYTES; done += WIDE_BYTES) {
+        prefetch_ahead(in + done, out + done, length - done, WIDE_VECTORS);
+        previous = cbc_decrypt_vectors(keys, ends, previous, in + done, out + done, WIDE_VECTORS);
+    }
+    UNROLLED(halvings, 4) {
+        int count = GROUP_VECTORS >> halvings;
+        if (length - done >= (size_t)count * VECTOR_BYTES) {
             previous = cbc_decrypt_vectors(keys, ends, previous, in + done, out + done, count);
             done += (size_t)count * VECTOR_BYTES;
         }

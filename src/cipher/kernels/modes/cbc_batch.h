@@ -3,17 +3,14 @@
  * Pages lie a multiple of 4 KiB apart, so their blocks at one offset share a set of the L1 cache,
  * and 16 pages evict each other. Each cache line is therefore touched once: it is read whole and
  * transposed into a stage, encrypted there, then transposed back and written whole. While one stage
- * is in its rounds, the other is emptied and refilled, a tile between two rounds. */
+ * is in its rounds, the other is emptied and refilled, a tile between two rounds. As in cbc.h, the
+ * next plaintext joins the last round's key. */
 #ifndef PAGECRYPT_CBC_BATCH_H
 #define PAGECRYPT_CBC_BATCH_H
 
 #include "rounds.h"
 
-enum {
-    LINE_BYTES = 64,
-    LINE_BLOCKS = LINE_BYTES / BLOCK_BYTES,
-    LINE_VECTORS = LINE_BYTES / VECTOR_BYTES
-};
+enum { LINE_BLOCKS = LINE_BYTES / BLOCK_BYTES, LINE_VECTORS = LINE_BYTES / VECTOR_BYTES };
 
 /* One cache line of each page, by block and then by page. */
 typedef struct {
@@ -68,35 +65,42 @@ INLINE void cbc_lines(const round_keys *keys, vector *chains, const pagecrypt_pa
             tile_read(tile_at(busy, pages, 0, step, number, count), ends);
     }
     UNROLLED(i, count)
-        v[i] = chains[i];
-    for (size_t offset = 0; offset < length; offset += LINE_BYTES) {
-        for (int step = 0; step < LINE_BLOCKS; step++) {
-            UNROLLED(i, count)
-                v[i] ^= busy->blocks[step][i];
+        v[i] = chains[i] ^ busy->blocks[0][i];
+    size_t offset = 0;
+    do {
+        /* The last line is read twice, and the second copy has no effect. */
+        const size_t ahead = offset + LINE_BYTES < length ? offset + LINE_BYTES : offset;
+        UNROLLED(step, LINE_BLOCKS) {
             UNROLLED(round, GROUP_VECTORS) {
                 middle_round(keys, round, v, count, ENCRYPT);
                 int number = round / rounds_per_tile;
-                if (round % rounds_per_tile == 0 && offset != 0)
+                if (round % rounds_per_tile == 0 && __builtin_expect(offset != 0, 1))
                     tile_write(tile_at(idle, pages, offset - LINE_BYTES, step, number, count));
-                if (round % rounds_per_tile == rounds_per_tile / 2 && offset + LINE_BYTES < length)
-                    tile_read(tile_at(idle, pages, offset + LINE_BYTES, step, number, count), ends);
+                if (round % rounds_per_tile == rounds_per_tile / 2)
+                    tile_read(tile_at(idle, pages, ahead, step, number, count), ends);
                 reload_memory();
             }
             middle_rounds(keys, GROUP_VECTORS, v, count, ENCRYPT);
-            UNROLLED(i, count)
-                busy->blocks[step][i] = v[i] =
-                    vector_last_round(v[i], ends.outer, ends.last, ENCRYPT);
+            const vector *next = step + 1 < LINE_BLOCKS ? busy->blocks[step + 1] : idle->blocks[0];
+            UNROLLED(i, count) {
+                vector plain = next[i];
+                v[i] = last_round(ends, v[i], plain, ENCRYPT);
+                busy->blocks[step][i] = v[i] ^ plain;
+                PIN(v[i]);
+            }
         }
         stage *finished = busy;
         busy = idle;
         idle = finished;
-    }
+        offset += LINE_BYTES;
+    } while (offset < length);
     UNROLLED(i, count)
-        chains[i] = v[i];
+        chains[i] = idle->blocks[LINE_BLOCKS - 1][i];
     for (int step = 0; step < LINE_BLOCKS; step++) {
         UNROLLED(number, tiles_per_step)
             tile_write(tile_at(idle, pages, length - LINE_BYTES, step, number, count));
     }
+    explicit_bzero(stages, sizeof stages); /* plaintext XOR a round key */
 }
 
 static void cbc_group_lines(const round_keys *keys, vector *chains, const pagecrypt_page *pages,

@@ -19,22 +19,16 @@ INLINE vector counters_from(block iv) {
     return vector_add64(reverse_bytes(vector_broadcast(iv)), vector_lane_numbers());
 }
 
-INLINE void ctr_start(end_keys ends, vector counters, vector *v, int count) {
-    UNROLLED(i, count)
-        v[i] = whiten(ends, reverse_bytes(counters_after(counters, (uint64_t)i * VECTOR_BLOCKS)));
-}
-
-/* While the last byte does not carry, a group counts in big-endian form and saves the shuffles. */
-INLINE void ctr_start_group(end_keys ends, vector counters, uint8_t last_byte, vector *v) {
-    if (__builtin_expect(last_byte > 256 - GROUP_BLOCKS, 0)) {
-        ctr_start(ends, counters, v, GROUP_VECTORS);
-        return;
+/* Returns the counters that follow. One running counter needs one constant; left to fold the sums,
+ * compilers hold a constant for each vector and run out of registers. */
+INLINE vector ctr_start(end_keys ends, vector counters, vector *v, int count) {
+    UNROLLED(i, count) {
+        v[i] = whiten(ends, reverse_bytes(counters));
+        PIN(v[i]);
+        counters = counters_after(counters, VECTOR_BLOCKS);
+        PIN(counters);
     }
-    vector first = reverse_bytes(counters);
-    UNROLLED(i, GROUP_VECTORS) {
-        block step = block_of((uint64_t)i * VECTOR_BLOCKS << 56, 0);
-        v[i] = whiten(ends, vector_add64(first, vector_broadcast(step)));
-    }
+    return counters;
 }
 
 INLINE void ctr_finish(const round_keys *keys, end_keys ends, int first_round, vector *v,
@@ -70,18 +64,17 @@ INLINE void xor_bytes(vector stream, const uint8_t *in, uint8_t *out, size_t len
 #endif
 }
 
-/* Less than one group. The pieces are independent, so the CPU overlaps them. */
+/* Less than one wide group. The pieces are independent, so the CPU overlaps them. */
 INLINE void ctr_short(const round_keys *keys, vector counters, const uint8_t *in, uint8_t *out,
                       size_t length) {
     const end_keys ends = end_keys_of(keys);
-    vector v[GROUP_VECTORS / 2];
-    UNROLLED(halvings, 3) {
-        int count = GROUP_VECTORS / 2 >> halvings;
+    vector v[GROUP_VECTORS];
+    UNROLLED(halvings, 4) {
+        int count = GROUP_VECTORS >> halvings;
         if (length & (size_t)count * VECTOR_BYTES) {
             reload_memory();
-            ctr_start(ends, counters, v, count);
+            counters = ctr_start(ends, counters, v, count);
             ctr_finish(keys, ends, 0, v, in, out, count);
-            counters = counters_after(counters, (uint64_t)count * VECTOR_BLOCKS);
             in += count * VECTOR_BYTES;
             out += count * VECTOR_BYTES;
         }
@@ -98,14 +91,12 @@ INLINE void ctr_without_wrap(const round_keys *keys, const uint8_t *iv, const ui
                              uint8_t *out, size_t length) {
     const end_keys ends = end_keys_of(keys);
     vector counters = counters_from(block_load(iv));
-    uint8_t last_byte = iv[BLOCK_BYTES - 1];
-    for (; length >= GROUP_BYTES; length -= GROUP_BYTES, in += GROUP_BYTES, out += GROUP_BYTES) {
-        vector v[GROUP_VECTORS];
+    for (; length >= WIDE_BYTES; length -= WIDE_BYTES, in += WIDE_BYTES, out += WIDE_BYTES) {
+        vector v[WIDE_VECTORS];
+        prefetch_ahead(in, out, length, WIDE_VECTORS);
         reload_memory();
-        ctr_start_group(ends, counters, last_byte, v);
-        ctr_finish(keys, ends, 0, v, in, out, GROUP_VECTORS);
-        counters = counters_after(counters, GROUP_BLOCKS);
-        last_byte += GROUP_BLOCKS;
+        counters = ctr_start(ends, counters, v, WIDE_VECTORS);
+        ctr_finish(keys, ends, 0, v, in, out, WIDE_VECTORS);
     }
     if (length)
         ctr_short(keys, counters, in, out, length);

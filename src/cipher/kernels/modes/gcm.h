@@ -109,12 +109,12 @@ INLINE vector hash_bytes(const kernel_state *state, vector hash, const uint8_t *
 }
 
 /* Encrypts or decrypts one group while it hashes the group at `ciphertext`. */
-INLINE vector gcm_group(const kernel_state *state, vector counters, vector hash,
+INLINE vector gcm_group(const kernel_state *state, vector *counters, vector hash,
                         const uint8_t *ciphertext, const uint8_t *in, uint8_t *out) {
     const round_keys *keys = &state->data[ENCRYPT];
     vector v[GROUP_VECTORS];
     reload_memory();
-    ctr_start(end_keys_of(keys), counters, v, GROUP_VECTORS);
+    *counters = ctr_start(end_keys_of(keys), *counters, v, GROUP_VECTORS);
     products sum = no_products();
     UNROLLED(i, GROUP_VECTORS) {
         middle_round(keys, i, v, GROUP_VECTORS, ENCRYPT);
@@ -148,15 +148,14 @@ INLINE block gcm_crypt(const kernel_state *state, const gcm_message *message,
     size_t done = 0, hashed = 0;
     if (direction == ENCRYPT && length >= GROUP_BYTES) {
         vector v[GROUP_VECTORS];
-        ctr_start(end_keys_of(keys), counters, v, GROUP_VECTORS);
+        counters = ctr_start(end_keys_of(keys), counters, v, GROUP_VECTORS);
         ctr_finish(keys, end_keys_of(keys), 0, v, in, out, GROUP_VECTORS);
-        counters = counters_after(counters, GROUP_BLOCKS);
         done = GROUP_BYTES;
     }
     for (; length - done >= GROUP_BYTES; done += GROUP_BYTES, hashed += GROUP_BYTES) {
-        hash = gcm_group(state, counters, hash, (direction == ENCRYPT ? out : in) + hashed,
+        prefetch_ahead(in + done, out + done, length - done, GROUP_VECTORS);
+        hash = gcm_group(state, &counters, hash, (direction == ENCRYPT ? out : in) + hashed,
                          in + done, out + done);
-        counters = counters_after(counters, GROUP_BLOCKS);
     }
     if (direction == DECRYPT && hashed < length)
         hash = hash_bytes(state, hash, in + hashed, length - hashed);

@@ -5,10 +5,14 @@
 #include "kernels/key_expansion.h"
 
 enum {
+    LINE_BYTES = 64,
     VECTOR_BYTES = VECTOR_BLOCKS * BLOCK_BYTES,
     /* A round takes four cycles, and two can start in each cycle. */
     GROUP_VECTORS = 8,
     GROUP_BLOCKS = GROUP_VECTORS * VECTOR_BLOCKS,
+    /* More, where a mode has registers to spare: then a round that starts late costs nothing. */
+    WIDE_VECTORS = VECTOR_REGISTERS >= 32 ? 16 : 12,
+    WIDE_BYTES = WIDE_VECTORS * VECTOR_BYTES,
     GROUP_BYTES = GROUP_VECTORS * VECTOR_BYTES,
 };
 
@@ -113,5 +117,21 @@ INLINE vector last_round(end_keys ends, vector v, vector mask, cipher_direction 
 INLINE void reload_memory(void) {
     __asm__ volatile("" ::: "memory");
 }
+
+/* A page is too short for the hardware's prefetcher to get ahead, and it stops at every 4 KiB. So
+ * each group asks for the lines of a later one, unless that lies past the `left` bytes of the call.
+ */
+INLINE void prefetch_ahead(const uint8_t *in, const uint8_t *out, size_t left, int count) {
+    const size_t distance = 2048;
+    if (left > distance) {
+        UNROLLED(line, count * VECTOR_BYTES / LINE_BYTES) {
+            __builtin_prefetch(in + distance + line * LINE_BYTES);
+            __builtin_prefetch(out + distance + line * LINE_BYTES);
+        }
+    }
+}
+
+/* Hides how a pointer was computed, so that every access is this one register plus a constant. */
+#define OPAQUE(pointer) __asm__("" : "+r"(pointer))
 
 #endif

@@ -7,13 +7,21 @@
  *     T[j + 128] = T[j + 7] ^ T[j + 2] ^ T[j + 1] ^ T[j]
  *
  * The last 128 tweaks lie in a ring on the stack. While one group is in its rounds, the next
- * group's tweaks are made, one vector after each round. */
+ * group's tweaks are made, a share after each round.
+ *
+ * Groups of 64 blocks multiply throughout. A step of x^64 needs only three instructions for four
+ * blocks, which beats the recurrence's unaligned 64-byte loads. */
 #ifndef PAGECRYPT_XTS_H
 #define PAGECRYPT_XTS_H
 
 #include "rounds.h"
 
 enum {
+    /* A group must divide the ring. */
+    XTS_VECTORS = VECTOR_BLOCKS == 4 ? WIDE_VECTORS : GROUP_VECTORS,
+    XTS_BLOCKS = XTS_VECTORS * VECTOR_BLOCKS,
+    XTS_BYTES = XTS_VECTORS * VECTOR_BYTES,
+    HALF_BLOCK_STEP = XTS_BLOCKS == 64,
     RING_BYTES = 128 * BLOCK_BYTES,
     RING_OVERHANG_BYTES = 8 * BLOCK_BYTES,
     XTS_POLYNOMIAL = 0x87
@@ -28,10 +36,13 @@ INLINE vector tweak_spread(vector tweak, int power) {
            vector_multiply(dropped, 1, vector_broadcast(block_of(0, XTS_POLYNOMIAL)), 0);
 }
 
-/* Multiplies by x^GROUP_BLOCKS, which is a shift by whole bytes. */
+/* Multiplies by x^XTS_BLOCKS, which is a shift by whole bytes. */
 INLINE vector tweak_of_next_group(vector tweak) {
-    vector dropped = vector_bytes_down(tweak, BLOCK_BYTES - GROUP_BLOCKS / 8);
-    return vector_bytes_up(tweak, GROUP_BLOCKS / 8) ^
+    if (HALF_BLOCK_STEP)
+        return vector_bytes_up(tweak, 8) ^
+               vector_multiply(tweak, 1, vector_broadcast(block_of(0, XTS_POLYNOMIAL)), 0);
+    vector dropped = vector_bytes_down(tweak, BLOCK_BYTES - XTS_BLOCKS / 8);
+    return vector_bytes_up(tweak, XTS_BLOCKS / 8) ^
            vector_multiply(dropped, 0, vector_broadcast(block_of(0, XTS_POLYNOMIAL)), 0);
 }
 
@@ -44,23 +55,28 @@ INLINE vector tweak_of_next_lap(const uint8_t *tweak) {
 INLINE void xts_vectors(const round_keys *keys, end_keys ends, const uint8_t *tweaks, uint8_t *next,
                         tweak_source source, const uint8_t *in, uint8_t *out, int count,
                         cipher_direction direction) {
-    vector v[GROUP_VECTORS];
+    vector v[XTS_VECTORS];
+    OPAQUE(in);
+    OPAQUE(out);
+    OPAQUE(tweaks);
+    OPAQUE(next);
     reload_memory();
     UNROLLED(i, count) {
         v[i] = whiten(ends, vector_load(tweaks + i * VECTOR_BYTES)) ^
                vector_load(in + i * VECTOR_BYTES);
         PIN(v[i]);
     }
-    UNROLLED(i, GROUP_VECTORS) {
-        middle_round(keys, i, v, count, direction);
-        if (source != TWEAKS_NONE) {
-            reload_memory();
-            vector_store(next + i * VECTOR_BYTES,
-                         source == TWEAKS_RECURRENT
-                             ? tweak_of_next_lap(next + i * VECTOR_BYTES)
-                             : tweak_of_next_group(vector_load(tweaks + i * VECTOR_BYTES)));
-            reload_memory();
+    const int per_round = XTS_VECTORS / GROUP_VECTORS;
+    UNROLLED(round, GROUP_VECTORS) {
+        middle_round(keys, round, v, count, direction);
+        reload_memory();
+        UNROLLED(i, source == TWEAKS_NONE ? 0 : per_round) {
+            const int at = (round * per_round + i) * VECTOR_BYTES;
+            vector_store(next + at, source == TWEAKS_RECURRENT
+                                        ? tweak_of_next_lap(next + at)
+                                        : tweak_of_next_group(vector_load(tweaks + at)));
         }
+        reload_memory();
     }
     middle_rounds(keys, GROUP_VECTORS, v, count, direction);
     UNROLLED(i, count) {
@@ -74,8 +90,8 @@ INLINE void xts_last_group(const round_keys *keys, end_keys ends, const uint8_t 
                            const uint8_t *in, uint8_t *out, size_t length,
                            cipher_direction direction) {
     size_t done = 0;
-    UNROLLED(halvings, 4) {
-        int count = GROUP_VECTORS >> halvings;
+    UNROLLED(halvings, __builtin_ctz(XTS_VECTORS) + 1) {
+        int count = XTS_VECTORS >> halvings;
         if (length & (size_t)count * VECTOR_BYTES) {
             xts_vectors(keys, ends, tweaks + done, NULL, TWEAKS_NONE, in + done, out + done, count,
                         direction);
@@ -102,7 +118,8 @@ INLINE void xts_steal(const round_keys *keys, const uint8_t *tweak, const uint8_
     block first_tweak = block_load(direction == ENCRYPT ? tweak : following);
     block second_tweak = block_load(direction == ENCRYPT ? following : tweak);
 
-    /* Whole blocks that end where the data ends stand in for copies of `extra` bytes. */
+    /* Loading across two stored blocks shifts by `extra` bytes, which saves copying byte by byte.
+     */
     block_store(blocks, block_load(in + extra));
     block first = xts_block(keys, block_load(in), first_tweak, direction);
     block_store(blocks + BLOCK_BYTES, block_of(0, 0));
@@ -121,24 +138,28 @@ INLINE int xts_crypt(const kernel_state *state, const uint8_t *iv, const uint8_t
     _Alignas(64) uint8_t ring[RING_BYTES + RING_OVERHANG_BYTES];
 
     vector first_tweak = vector_broadcast(block_encrypt(&state->tweak, block_load(iv)));
-    UNROLLED(i, GROUP_VECTORS)
+    UNROLLED(i, XTS_VECTORS)
         vector_store(ring + i * VECTOR_BYTES, tweak_spread(first_tweak, i * VECTOR_BLOCKS));
 
     /* The loops stop before the group that holds the last whole block. */
     const size_t extra = length % BLOCK_BYTES, whole = length - extra;
     size_t done = 0;
-    for (; done + GROUP_BYTES < whole && done + GROUP_BYTES < RING_BYTES; done += GROUP_BYTES)
-        xts_vectors(keys, ends, ring + done, ring + done + GROUP_BYTES, TWEAKS_MULTIPLIED,
-                    in + done, out + done, GROUP_VECTORS, direction);
-    for (; done + GROUP_BYTES < whole; done += GROUP_BYTES) {
+    for (; done + XTS_BYTES < whole && (HALF_BLOCK_STEP || done + XTS_BYTES < RING_BYTES);
+         done += XTS_BYTES) {
+        prefetch_ahead(in + done, out + done, length - done, XTS_VECTORS);
+        xts_vectors(keys, ends, ring + done % RING_BYTES, ring + (done + XTS_BYTES) % RING_BYTES,
+                    TWEAKS_MULTIPLIED, in + done, out + done, XTS_VECTORS, direction);
+    }
+    for (; !HALF_BLOCK_STEP && done + XTS_BYTES < whole; done += XTS_BYTES) {
+        prefetch_ahead(in + done, out + done, length - done, XTS_VECTORS);
         /* The end of a lap reads on into the start of the next. */
         if (done % RING_BYTES == 0) {
             UNROLLED(i, RING_OVERHANG_BYTES / VECTOR_BYTES)
                 vector_store(ring + RING_BYTES + i * VECTOR_BYTES,
                              vector_load(ring + i * VECTOR_BYTES));
         }
-        xts_vectors(keys, ends, ring + done % RING_BYTES, ring + (done + GROUP_BYTES) % RING_BYTES,
-                    TWEAKS_RECURRENT, in + done, out + done, GROUP_VECTORS, direction);
+        xts_vectors(keys, ends, ring + done % RING_BYTES, ring + (done + XTS_BYTES) % RING_BYTES,
+                    TWEAKS_RECURRENT, in + done, out + done, XTS_VECTORS, direction);
     }
 
     const size_t plain = extra ? whole - BLOCK_BYTES : whole;

@@ -7,6 +7,7 @@
 
 typedef __m256i vector;
 #define VECTOR_BLOCKS 2
+#define VECTOR_REGISTERS 16
 
 INLINE vector vector_load(const void *from) {
     return _mm256_loadu_si256(from);
@@ -41,9 +42,9 @@ INLINE vector vector_shift_in(block first, vector v) {
 
 /* Swaps lane i of row j with lane j of row i. */
 INLINE void vector_transpose(vector rows[VECTOR_BLOCKS]) {
-    vector middle = _mm256_permute2x128_si256(rows[0], rows[1], 0x21);
-    rows[0] = _mm256_blend_epi32(rows[0], middle, 0xf0);
-    rows[1] = _mm256_blend_epi32(middle, rows[1], 0xf0);
+    vector low = _mm256_permute2x128_si256(rows[0], rows[1], 0x20);
+    rows[1] = _mm256_permute2x128_si256(rows[0], rows[1], 0x31);
+    rows[0] = low;
 }
 
 /* The XOR of all lanes. */

@@ -6,6 +6,7 @@
 
 typedef __m512i vector;
 #define VECTOR_BLOCKS 4
+#define VECTOR_REGISTERS 32
 
 /* The partial load and store take any number of bytes. */
 #define VECTOR_MASKS_BYTES

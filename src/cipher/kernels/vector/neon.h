@@ -5,6 +5,8 @@
 #include "block_arm.h"
 #include "single.h"
 
+#define VECTOR_REGISTERS 32
+
 INLINE vector vector_add64(vector a, vector b) {
     return (vector)vaddq_u64((uint64x2_t)a, (uint64x2_t)b);
 }

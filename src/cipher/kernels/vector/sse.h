@@ -5,6 +5,8 @@
 #include "block_x86.h"
 #include "single.h"
 
+#define VECTOR_REGISTERS 16
+
 INLINE vector vector_add64(vector a, vector b) {
     return _mm_add_epi64(a, b);
 }
