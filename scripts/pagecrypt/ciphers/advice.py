@@ -1,0 +1,104 @@
+"""What to use on this machine, in plain paragraphs."""
+
+from collections.abc import Iterator
+
+from pagecrypt.ciphers.levels import NANOSECONDS, Levels
+
+BY_BUILD = " by build"
+
+_PAGE_BYTES = 8192
+_CIPHER = "aes-256-xts"
+_DIRECTIONS = ("encrypt", "decrypt")
+
+_NEEDS = (
+    "What each mode needs. XTS: a tweak that differs between pages, such as the file and block number; it may stay "
+    "the same when a page is rewritten, and nothing is stored. CBC: an unpredictable IV for each page. CTR: an IV that "
+    "never repeats, so a new one, stored somewhere, for every write. Never use CTR with a fixed IV for each page: two "
+    "versions of that page then reveal their XOR. It suits a log that is written once. GCM: a new 12-byte nonce and a "
+    "16-byte tag for every write, for which a PostgreSQL page has no room. Only GCM detects tampering."
+)
+_CYCLE_SOURCES = {
+    "pmu": "Cycles are counted by the PMU.",
+    "pmu-user": "Cycles are counted by the PMU, in user space only.",
+    "calibrated": "No PMU can be read here, so cycles are CPU time multiplied by a calibrated core clock.",
+}
+
+
+def paragraphs(levels: Levels, cycle_source: str, versions: dict[str, str]) -> Iterator[str]:
+    costs = _round_trip_costs(levels, _CIPHER)
+    if costs:
+        best = min(costs, key=costs.__getitem__)
+        yield f"Recommended: {_CIPHER} through {best}. {_speed(levels, best)}{_scale(levels, best)}"
+    if through_openssl := [name for name in costs if name.startswith("openssl")]:
+        best = min(through_openssl, key=costs.__getitem__)
+        yield (
+            f"Through OpenSSL alone, one page a call, as a PostgreSQL patch would: {_CIPHER} through {best}. "
+            f"{_speed(levels, best)}{_other_modes(levels, best)}"
+        )
+    yield _NEEDS
+    yield from _builds(levels)
+    by_version: dict[str, list[str]] = {}
+    for name, version in versions.items():
+        by_version.setdefault(version, []).append(name)
+    loaded = "; ".join(f"{', '.join(names)}: {version}" for version, names in by_version.items())
+    yield f"{_CYCLE_SOURCES[cycle_source]} Versions loaded: {loaded}."
+
+
+def _page(cipher: str, operation: str) -> str:
+    return f"{cipher}/{operation}/{_PAGE_BYTES}"
+
+
+def _microseconds(levels: Levels, workload: str) -> dict[str, float]:
+    return {name: value * _PAGE_BYTES / 1000 for name, value in levels.means(workload, NANOSECONDS).items()}
+
+
+def _round_trip_costs(levels: Levels, cipher: str) -> dict[str, float]:
+    writing, reading = (_microseconds(levels, _page(cipher, direction)) for direction in _DIRECTIONS)
+    return {name: writing[name] + reading[name] for name in writing if name in reading}
+
+
+def _speed(levels: Levels, variant: str) -> str:
+    writing, reading = (_microseconds(levels, _page(_CIPHER, direction))[variant] for direction in _DIRECTIONS)
+    rates = [
+        f"{1 / nanoseconds:.3g} GB/s {where}"
+        for operation, where in (("encrypt", "in cache"), ("encrypt-memory", "streaming from memory"))
+        if (nanoseconds := levels.means(_page(_CIPHER, operation), NANOSECONDS).get(variant))
+    ]
+    return (
+        f"An 8 KiB page takes {writing:.2f} microseconds to encrypt and {reading:.2f} to decrypt. "
+        f"One core encrypts {' and '.join(rates)}."
+    )
+
+
+def _scale(levels: Levels, variant: str) -> str:
+    others = {
+        "aes-128-xts takes": _microseconds(levels, _page("aes-128-xts", "encrypt")).get(variant),
+        "the AES-256 rounds alone take": min(
+            _microseconds(levels, _page("aes-256-rounds", "limit")).values(), default=None
+        ),
+        "PostgreSQL's page checksum takes": _microseconds(levels, _page("page-checksum", "compute")).get("postgresql"),
+    }
+    known = [f"{subject} {value:.2f}" for subject, value in others.items() if value]
+    return f" For scale, in microseconds a page: {'; '.join(known)}." if known else ""
+
+
+def _other_modes(levels: Levels, variant: str) -> str:
+    costs = [
+        f"{mode.upper()} {cost:.2f}"
+        for mode in ("xts", "cbc", "ctr", "gcm")
+        if (cost := _round_trip_costs(levels, f"aes-256-{mode}").get(variant))
+    ]
+    return f" Encrypting and then decrypting a page takes, in microseconds: {', '.join(costs)}."
+
+
+def _builds(levels: Levels) -> Iterator[str]:
+    by_kernel: dict[str, list[float]] = {}
+    for variant, cycles in levels.means(_page(_CIPHER, "encrypt") + BY_BUILD).items():
+        kernel, _, build = variant.partition(" ")
+        if build:
+            by_kernel.setdefault(kernel, []).append(cycles)
+    spans = [f"{name} from {min(each):.3g} to {max(each):.3g}" for name, each in by_kernel.items() if each[1:]]
+    yield (
+        "Compilers and flags cannot affect the rows of openssl, ipsec-mb and gcrypt, which are prebuilt libraries."
+        + (f" Over the builds here, {_CIPHER} runs, in cycles per byte: {'; '.join(spans)}." if spans else "")
+    )

@@ -1,0 +1,110 @@
+"""One run of `pagecrypt ciphers`: every contender once in each round, in random order."""
+
+import dataclasses
+import random
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from pagecrypt import console, resources
+from pagecrypt.ciphers import advice, bench, builds, contenders
+from pagecrypt.ciphers.contenders import Contender
+from pagecrypt.ciphers.levels import CYCLES, NANOSECONDS, Levels
+from pagecrypt.errors import HarnessError
+from pagecrypt.host import machine, state
+from pagecrypt.store.records import BootRecord, Design, Measurement, NoteRecord, TrialRecord, UnavailableRecord
+from pagecrypt.store.run import Run, new_header
+from pagecrypt.units import format_seconds
+
+
+def measure(out: Path, cells: Sequence[builds.Cell], openssls: Sequence[Path], rounds: int, *, quick: bool) -> Run:
+    program = bench.installed_program()
+    installed = bench.probe(program)
+    with tempfile.TemporaryDirectory(dir=resources.cache_dir()) as scratch:
+        others = contenders.other_openssls(program, openssls, Path(scratch), quick=quick)
+        session = _Session(out, installed)
+        with session.run.locked():
+            if not cells and not quick:
+                session.run.append(NoteRecord(text="neither gcc nor clang is on PATH, so no builds were compared"))
+            built, rejected = contenders.matrix(program, cells, installed.default_implementation, Path(scratch))
+            session.run.extend(rejected)
+            session.run_rounds([contenders.installed(program, quick=quick), *others, *built], rounds)
+            session.advise()
+    return session.run
+
+
+class _Session:
+    def __init__(self, out: Path, installed: bench.Result) -> None:
+        self._cycle_source = installed.cycle_source
+        self._versions = dict(installed.versions)
+        design = Design(baseline="openssl" if "openssl" in self._versions else "portable")
+        command = ("pagecrypt", *sys.argv[1:])
+        self.run = Run.create(out, new_header(kind="ciphers", title="Ciphers", command=command, design=design))
+        self._boot = BootRecord(
+            boot_id=state.boot_id(),
+            emulated=machine.is_emulated(),
+            state=dict(state.observe().settings),
+            machine=machine.describe(),
+        )
+        self.run.append(
+            self._boot,
+            *(UnavailableRecord(scope="variant", name=name, reason=why) for name, why in installed.skipped.items()),
+        )
+
+    def advise(self) -> None:
+        paragraphs = advice.paragraphs(Levels(self.run.records()), self._cycle_source, self._versions)
+        self.run.replace_header(dataclasses.replace(self.run.header, description="\n\n".join(paragraphs)))
+
+    def run_rounds(self, field: list[Contender], rounds: int) -> None:
+        order = random.Random(self.run.header.id)
+        started = time.monotonic()
+        for done in range(rounds):
+            left = f", {format_seconds((time.monotonic() - started) / done * (rounds - done))} left" if done else ""
+            console.note(f"round {done + 1} of {rounds}{left}")
+            trials = []
+            for contender in order.sample(field, len(field)):
+                try:
+                    trials += self._trials(contender, str(done + 1))
+                except HarnessError as error:
+                    if not contender.label:
+                        raise
+                    # Such as a build for instructions that this CPU lacks.
+                    field.remove(contender)
+                    self.run.append(UnavailableRecord(scope="variant", name=contender.label, reason=str(error)))
+            self.run.extend(sorted(trials, key=_reading_order))
+
+    def _trials(self, contender: Contender, block: str) -> list[TrialRecord]:
+        result = bench.run(contender.program, contender.pattern, contender.library_folder)
+        trials = []
+        for row in result.rows:
+            variant, version = contender.variant(row.implementation), result.versions[row.implementation]
+            if not contender.workload_suffix:
+                self._versions[variant] = version
+            measurements = (
+                Measurement(CYCLES, row.cycles_per_byte, "cycles/B", "lower"),
+                Measurement(NANOSECONDS, row.nanoseconds_per_byte, "ns/B", "lower"),
+            )
+            trials.append(
+                TrialRecord(
+                    block=block,
+                    variant=variant,
+                    workload=row.workload + contender.workload_suffix,
+                    boot_id=self._boot.boot_id,
+                    emulated=self._boot.emulated,
+                    status="failed" if row.error else "ok",
+                    error=row.error,
+                    measurements=() if row.error else measurements,
+                    facts={"version": version, "cycle_source": result.cycle_source},
+                )
+            )
+        return trials
+
+
+def _reading_order(trial: TrialRecord) -> tuple[object, ...]:
+    """Reports keep the journal's order: the recommended cipher first, pages before records, and the matrix last."""
+    workload, by_build, _ = trial.workload.partition(advice.BY_BUILD)
+    subject, operation, length = workload.split("/")
+    kind = ("xts", "ctr", "cbc", "gcm", "rounds", "checksum").index(subject.rpartition("-")[2])
+    return by_build, -int(length), kind, "128" in subject, operation.startswith("de"), operation, trial.variant

@@ -1,0 +1,79 @@
+"""The speed targets of our kernels, judged on one run: `python -m pagecrypt.ciphers.targets RUN [KERNEL]`."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pagecrypt import console
+from pagecrypt.ciphers.bench import LIBRARIES
+from pagecrypt.ciphers.levels import Levels
+from pagecrypt.errors import HarnessError, InputError
+from pagecrypt.store.run import Run
+
+_KERNELS = ("vaes512", "vaes256", "aesni", "armv8", "portable")
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """Ours on `workload` must be `times` as fast as the fastest of `rivals` on `rival_workload`."""
+
+    workload: str
+    times: float
+    rival_workload: str
+    rivals: tuple[str, ...] = LIBRARIES
+
+
+def _targets() -> Iterator[Target]:
+    for aes in ("aes-256", "aes-128"):
+        for direction in ("encrypt", "decrypt"):
+            xts, ctr = f"{aes}-xts/{direction}/8192", f"{aes}-ctr/{direction}/8192"
+            yield Target(xts, 1.10, xts)
+            yield Target(xts, 1 / 1.15, f"{aes}-rounds/limit/8192", _KERNELS)
+            yield Target(ctr, 1, ctr)
+        yield Target(f"{aes}-cbc/decrypt/8192", 1, f"{aes}-cbc/decrypt/8192")
+        batch = f"{aes}-cbc/encrypt-batch16/8192"
+        yield Target(batch, 8, f"{aes}-cbc/encrypt/8192")
+        yield Target(batch, 1.4, batch, ("ipsec-mb",))
+        for length in (32, 64, 128, 256):
+            yield Target(f"{aes}-ctr/encrypt/{length}", 1.5, f"{aes}-ctr/encrypt/{length}")
+
+
+def _judge(levels: Levels, kernel: str, target: Target) -> list[str]:
+    rivals = {name: cycles for name, cycles in levels.means(target.rival_workload).items() if name in target.rivals}
+    if not rivals or kernel not in levels.means(target.workload):
+        return ["", "", "", "not measured"]
+    rival = min(rivals, key=rivals.__getitem__)
+    speed = levels.speed((target.workload, kernel), (target.rival_workload, rival))
+    against = rival if target.rival_workload == target.workload else f"{rival} on {target.rival_workload}"
+    if speed.interval is None:
+        return [against, f"{speed.value:.2f}", "", "inconclusive"]
+    low, high = speed.interval
+    verdict = "met" if low >= target.times else "missed" if high < target.times else "inconclusive"
+    return [against, f"{speed.value:.2f}", f"{low:.2f} to {high:.2f}", verdict]
+
+
+def table(levels: Levels, kernel: str | None = None) -> str:
+    """In Markdown. The default kernel is the one that the library would choose."""
+    measured = [name for name in _KERNELS if name in levels.means("aes-256-xts/encrypt/8192")]
+    if not measured or kernel not in (None, *measured):
+        raise InputError(f"the run did not measure {kernel or 'any kernel'}", hint="name a run of `pagecrypt ciphers`")
+    kernel = kernel or measured[0]
+    rows = [[f"{kernel} on", "Target", "Against", "Speed", "95% interval", "Verdict"], ["---"] * 6]
+    rows += [[each.workload, f"{each.times:.2f}", *_judge(levels, kernel, each)] for each in _targets()]
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def main(arguments: list[str]) -> int:
+    try:
+        if len(arguments) not in (1, 2):
+            raise InputError("usage: python -m pagecrypt.ciphers.targets RUN [KERNEL]")
+        sys.stdout.write(table(Levels(Run.open(Path(arguments[0])).records()), *arguments[1:]))
+    except HarnessError as error:
+        console.show_error(error)
+        return error.exit_status
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

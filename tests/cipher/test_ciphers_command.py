@@ -1,0 +1,140 @@
+"""`pagecrypt ciphers`, and the advice and targets that it draws from a run."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+from native_builds import require, run
+
+from command_line import pagecrypt, report_of, trials_of
+from pagecrypt.ciphers import advice, bench, builds, targets
+from pagecrypt.ciphers.levels import CYCLES, NANOSECONDS, Levels
+from pagecrypt.store.records import Measurement, TrialRecord
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """A run with one good cell, one that the compiler rejects, and an OpenSSL that calls itself 3.99.0."""
+    require("cmake", "gcc")
+    folder = tmp_path_factory.mktemp("ciphers")
+    (folder / "lib").mkdir()
+    (folder / "version.c").write_text('const char *OpenSSL_version(int kind) { return "OpenSSL 3.99.0 test"; }\n')
+    # It lends its functions from a copy of the system's library, under a soname of the same length.
+    real = folder / "lib/libreal.so.300"
+    system = Path(run("gcc", "-print-file-name=libcrypto.so").strip())
+    real.write_bytes(system.read_bytes().replace(b"libcrypto.so.3\0", real.name.encode() + b"\0"))
+    linking = ["-Wl,--no-as-needed", real, f"-Wl,-rpath,{real.parent}"]
+    run("gcc", "-shared", "-fPIC", folder / "version.c", *linking, "-o", folder / "lib/libcrypto.so.3")
+
+    arguments = ["--quick", "--rounds", 2, "--compiler", "gcc", "--flags=-O1", "--flags=-fno-such-flag"]
+    environment = os.environ | {"PAGECRYPT_CACHE_DIR": str(folder / "cache")}
+    output = pagecrypt("ciphers", *arguments, "--openssl", folder, cwd=folder, env=environment).stdout
+    return folder / "runs/ciphers-1", " ".join(output.split())
+
+
+def test_it_recommends_xts_and_warns_of_ctr(finished):
+    _, text = finished
+    assert re.search(r"Recommended: aes-256-xts through \w+.* microseconds .* GB/s streaming from memory", text)
+    assert "Through OpenSSL alone" in text
+    assert "Never use CTR with a fixed IV" in text
+    assert "flags cannot affect the rows of openssl, ipsec-mb and gcrypt" in text
+
+
+def test_a_rejected_flag_costs_only_its_own_cell(finished):
+    folder, text = finished
+    assert re.search(r"-fno-such-flag: it does not build: .*error", text)
+    built = {trial.variant: trial.facts["version"] for trial in trials_of(folder) if "gcc" in trial.variant}
+    release = run("gcc", "-dumpfullversion").strip()
+    assert release in built[f"portable (gcc {release} -O1)"]
+    assert not any("no-such" in variant for variant in built)
+
+
+def test_each_result_records_the_openssl_that_was_really_loaded(finished):
+    versions = {trial.variant: trial.facts["version"] for trial in trials_of(finished[0])}
+    assert versions["openssl (3.99.0)"] == "OpenSSL 3.99.0 test"
+    assert "3.99" not in versions["openssl"]
+
+
+def test_report_reads_the_run_and_gives_intervals(finished):
+    [found] = [
+        each
+        for each in report_of(finished[0])["comparisons"]
+        if (each["workload"], each["variant"], each["metric"]) == ("aes-256-xts/encrypt/8192", "portable", CYCLES)
+    ]
+    assert (found["baseline"], found["n"]) == ("openssl", 2)
+    assert found["low"] <= found["ratio"] <= found["high"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--compiler", "no-such-cc"], "was not found"),
+        (["--compiler", "true"], "neither gcc nor clang"),
+        (["--flags=-O2; touch made"], "not a plain list"),
+        (["--quick", "--openssl", "empty"], "no libcrypto.so.3"),
+        (["--quick", "--openssl", "taken/file"], "not a usable libcrypto"),
+        (["--out", "taken"], "never overwritten"),
+    ],
+)
+def test_bad_input_is_refused_before_a_run_is_made(tmp_path, monkeypatch, arguments, message):
+    monkeypatch.setenv("PAGECRYPT_CACHE_DIR", str(tmp_path / "cache"))
+    (tmp_path / "taken").mkdir()
+    (tmp_path / "taken/file").write_text("precious")
+    assert message in pagecrypt("ciphers", *arguments, cwd=tmp_path, status=2).stderr
+    assert {path.name for path in tmp_path.iterdir()} <= {"taken", "cache"}
+
+
+def test_each_compiler_on_path_is_found_once_and_gets_every_flag_set():
+    require("gcc", "clang")
+    names = [cell.name for cell in builds.find_cells([], [])]
+    assert len(names) == len(set(names))
+    for prefix in (f"gcc {run('gcc', '-dumpfullversion').strip()}", f"clang {run('clang', '-dumpversion').strip()}"):
+        assert {f"{prefix} {flags}" for flags in ("-O2", "-O3", "-O3 -march=native", "-O3 -flto")} <= set(names)
+
+
+def test_a_batch_is_divided_by_all_its_bytes_and_a_skip_is_no_row():
+    timings = [
+        {"name": "aes-256-cbc/encrypt-batch16/aesni/8192", "cpu_time": time, "time_unit": "us", CYCLES: cycles}
+        for time, cycles in ((13.1072, 0.5), (99, 9), (12, 0.4))
+    ]
+    skip = {"name": "aes-256-xts/encrypt/armv8/8192", "error_occurred": True, "error_message": "skipped: no"}
+    context = {"cycle_source": "pmu", "default_implementation": "aesni"}
+    entries = [entry | {"run_type": "iteration"} for entry in [*timings, skip]]
+    result = bench.parse(json.dumps({"context": context, "benchmarks": entries}))
+    assert result.rows == [bench.Row("aes-256-cbc/encrypt-batch16/8192", "aesni", 0.5, pytest.approx(0.1))]
+
+
+def levels_of(cycles):
+    """A 4 GHz core that gives these cycles per byte, by (workload, variant), in each of three rounds."""
+    return Levels(
+        TrialRecord(
+            block=str(block),
+            workload=workload,
+            variant=variant,
+            measurements=(Measurement(CYCLES, value, "", "lower"), Measurement(NANOSECONDS, value / 4, "", "lower")),
+        )
+        for (workload, variant), value in cycles.items()
+        for block in range(3)
+    )
+
+
+def test_the_advice_follows_the_measurements_even_when_a_library_wins():
+    speeds = {"aesni": 0.8, "gcrypt": 0.5, "openssl": 1.0}
+    cycles = {(f"aes-256-xts/{way}/8192", name): speeds[name] for way in ("encrypt", "decrypt") for name in speeds}
+    cycles |= {(f"aes-256-ctr/{way}/8192", "openssl"): 0.1 for way in ("encrypt", "decrypt")}
+    best, through_openssl, *_ = advice.paragraphs(levels_of(cycles), "pmu", {})
+    assert "aes-256-xts through gcrypt. An 8 KiB page takes 1.02 microseconds" in best
+    assert "8 GB/s in cache." in best
+    assert "aes-256-xts through openssl. An 8 KiB page takes 2.05 microseconds" in through_openssl
+
+
+def test_targets_are_judged_against_the_fastest_library():
+    speeds = {"aesni": 0.5, "gcrypt": 0.52, "openssl": 1.0}
+    table = targets.table(
+        levels_of({(f"aes-256-{mode}/encrypt/8192", name): speeds[name] for mode in ("xts", "ctr") for name in speeds})
+    )
+    assert "| aes-256-xts/encrypt/8192 | 1.10 | gcrypt | 1.04 | 1.04 to 1.04 | missed |" in table
+    assert "| aes-256-ctr/encrypt/8192 | 1.00 | gcrypt | 1.04 | 1.04 to 1.04 | met |" in table
+    assert "| aes-256-cbc/decrypt/8192 | 1.00 |  |  |  | not measured |" in table
