@@ -68,6 +68,8 @@ def _answer(result: RunComparison, failing: Sequence[Comparison], limit: float |
         opening = f"FAIL at a limit of {stated_percent(limit)} ({tally})."
     elif judged := result.judged():
         opening = f"PASS: nothing is shown to be more than {stated_percent(limit)} slower ({tally})."
+        if unsure := sum(each.slowdown_interval[1] > limit for each in judged):
+            opening += f" For {unsure:,}, the interval does not rule it out either."
         if unjudged := len(result.comparisons) - len(judged):
             opening += f" {unjudged:,} could not be judged, being emulated or having one replicate."
     else:

@@ -20,9 +20,7 @@ def answer(findings: Findings, depth: Depth) -> Section:
     if len(pairs) > _MOST_SENTENCES:
         blocks.append(Paragraph(f"The {_MOST_SENTENCES} largest differences among {len(pairs):,} pairs:"))
         pairs.sort(key=lambda pair: -max(abs(each.slowdown) * each.significant for each in pair))
-    sentences = [
-        _about_pair(findings, headlines) + _main_cause(findings, headlines) for headlines in pairs[:_MOST_SENTENCES]
-    ]
+    sentences = [_about_pair(findings, headlines) for headlines in pairs[:_MOST_SENTENCES]]
     sentences += _other_findings(findings)
     if sentences:
         blocks.append(Bullets(sentences, stressed=[pair[0].variant for pair in pairs[:_MOST_SENTENCES]]))
@@ -49,7 +47,7 @@ def _about_pair(findings: Findings, headlines: Sequence[Comparison]) -> str:
     margin = stated_percent(findings.design.margin)
     opening = f"On {first.host}, " * bool(findings.on_host(first.host))
     if len(headlines) == 1:
-        return opening + _about_one(findings, first)
+        return opening + _about_one(findings, first) + _main_cause(findings, headlines)
 
     def share(part: Sequence[Comparison]) -> str:
         if len(part) == 1:
@@ -75,8 +73,9 @@ def _about_pair(findings: Findings, headlines: Sequence[Comparison]) -> str:
             undecided = f"{first.variant} against {first.baseline} is inconclusive on {share(part)}"
             return f"{opening}{undecided}: the estimates run {estimates}. {_remedy(findings, part)}"
         clauses.append(f"is inconclusive on {share(part)}")
-    rest = f" It {listed(clauses[1:])}." if clauses[1:] else ""
-    return f"{opening}{first.variant} {clauses[0]}.{rest}"
+    cause = _main_cause(findings, headlines)
+    rest = f" {first.variant if cause else 'It'} {listed(clauses[1:])}." if clauses[1:] else ""
+    return f"{opening}{first.variant} {clauses[0]}.{cause}{rest}"
 
 
 def _main_cause(findings: Findings, headlines: Sequence[Comparison]) -> str:

@@ -26,20 +26,23 @@ from pagecrypt.report.wording import number, signed_percent
 
 _MOST_SPLITS = {Depth.TERMINAL: 3, Depth.MESSAGE: 6, Depth.PAGE: 8}
 _MOST_FLAME_GRAPHS = 8
-# Parts below this share of the baseline's time are summed in one row, except on a page.
+# Parts below this share of the baseline's time are summed in one row.
 _SMALLEST_PART = 0.002
 
 
 def attribution(findings: Findings, depth: Depth) -> Section:
-    """The largest slowdowns are shown. A page has the other comparisons on request."""
-    splits = sorted(findings.attributions, key=lambda each: (each[0].verdict != "slower", -each[0].slowdown))
+    """Each pair's largest slowdown is shown. A page has every comparison, with every part, on request."""
+    splits = sorted(findings.attributions, key=lambda each: -each[0].slowdown)
     slower = [each for each in splits if each[0].verdict == "slower"]
-    shown = slower[: _MOST_SPLITS[depth]]
-    blocks = _table(findings, shown, depth)
-    if depth == Depth.PAGE and (others := splits[len(shown) :]):
-        blocks.append(Fold("Smaller or uncertain slowdowns", _table(findings, others, depth), opened=not shown))
-    else:
-        blocks += left_out(len(slower) - len(shown), "slowdowns are split")
+    worst: dict[tuple[str, str, str], tuple[Comparison, Attribution]] = {}
+    for each, split in slower:
+        worst.setdefault((each.host, each.variant, each.baseline), (each, split))
+    shown = list(worst.values())[: _MOST_SPLITS[depth]]
+    blocks = _table(findings, shown, depth, _SMALLEST_PART)
+    if depth != Depth.PAGE:
+        blocks += left_out(len(slower) - len(shown), "slowdowns by cause")
+    elif splits:
+        blocks.append(Fold("Every comparison, with every cause", _table(findings, splits, depth, 0), opened=not shown))
     if blocks:
         note = (
             "Working time per transaction, variant minus baseline. Share: of the baseline's working time. Predicted "
@@ -56,32 +59,34 @@ def _title(findings: Findings, each: Comparison) -> str:
     return f"{findings.pair_label(each)}, {each.workload}{findings.on_host(each.host)}"
 
 
-def _table(findings: Findings, splits: Sequence[tuple[Comparison, Attribution]], depth: Depth) -> list[Block]:
+def _table(
+    findings: Findings, splits: Sequence[tuple[Comparison, Attribution]], depth: Depth, smallest_share: float
+) -> list[Block]:
     groups = [
         Group(
-            f"{_title(findings, each)} (the baseline works {number(split.baseline_microseconds)} µs)",
-            _rows(split, depth),
+            f"{_title(findings, each)} (baseline: {number(split.baseline_microseconds)} µs a transaction)",
+            _rows(split, smallest_share),
         )
         for each, split in splits
     ]
     return table_blocks(Table(["Cause", ">Time", ">Share", "Basis"], groups), depth)
 
 
-def _rows(split: Attribution, depth: Depth) -> list[Row]:
+def _rows(split: Attribution, smallest_share: float) -> list[Row]:
     def row(name: str, microseconds: float, basis: str, *, hollow: bool = False) -> Row:
         share = microseconds / split.baseline_microseconds
         time = f"{microseconds:+,.{2 if split.baseline_microseconds < 1000 else 0}f} µs"
         return Row([name, time, signed_percent(share), basis], drawing=Bar(share, hollow))
 
-    smallest = 0 if depth == Depth.PAGE else _SMALLEST_PART * split.baseline_microseconds
-    small = [part for part in split.parts if abs(part.microseconds) < smallest]
+    small = [part for part in split.parts if abs(part.microseconds) < smallest_share * split.baseline_microseconds]
     rows = [row(part.name, part.microseconds, part.basis) for part in split.parts if part not in small]
     if small:
         rows.append(row("smaller causes", sum(part.microseconds for part in small), ""))
+    rows.append(row("all causes", split.explained_microseconds, "their sum"))
     return [
         *rows,
         row("unexplained", split.unexplained_microseconds, "", hollow=True),
-        row("in all", split.measured_microseconds, "measured"),
+        row("whole change", split.measured_microseconds, "measured"),
     ]
 
 
