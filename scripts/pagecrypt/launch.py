@@ -43,8 +43,6 @@ class Proposal:
             for variant in self.study.variants
             if variant.untested
         ]
-        if self.options.quick:
-            notes.append("this is a --quick run: its trials are too short and its data too small to decide by")
         if self.study.workloads != self.loaded.study.workloads:
             notes.append("the trials are shorter than the study asks, to fit the time budget")
         return notes
@@ -133,22 +131,26 @@ def resume(folder: Path, *, time_budget_seconds: float | None, retry_failed: boo
 
 
 def _drive(run: Run) -> None:
-    """Drive the run as far as it goes, and print its report. A fleet's driver judges its hosts' runs itself."""
-    resume_command = f"`pagecrypt resume {run.folder}`"
+    """Drive the run as far as it goes, and print its report."""
+    driver, resume_command = driver_for(run.header.options), f"`pagecrypt resume {run.folder}`"
     try:
-        driver_for(run.header.options).drive(run)
+        driver.drive(run)
     except KeyboardInterrupt:
         console.note(f"interrupted: every finished sample is kept, and {resume_command} goes on")
         raise
-    progress = None if run.header.options.target == "fleet" else Progress(run)
-    if progress and progress.finished:
+    if hasattr(driver, "require_success"):
+        print(report.render(run, "text"), end="")
+        driver.require_success(run)
+        return
+    progress = Progress(run)
+    if progress.finished:
         Site(run.header, progress.study).remove()
-    if progress and not progress.finished and run.header.options.target == "local":
+    elif run.header.options.target == "local":
         return  # The machine is rebooting, and goes on by itself.
     print(report.render(run, "text"), end="")
-    if progress and not progress.finished:
+    if not progress.finished:
         console.note(f"the time budget is spent: {resume_command} runs the remaining blocks")
-    if progress and (failures := progress.failures):
+    if failures := progress.failures:
         raise HarnessError(
             f"{len(failures)} of the trials failed; the report names them",
             hint=f"mend the cause, then repeat them with `pagecrypt resume --retry-failed {run.folder}`",

@@ -110,6 +110,12 @@ def test_secret_in_setup_sql_stays_out_of_the_run_and_its_errors(tmp_path, monke
     assert "hunter2" not in message + text_of_run(tmp_path / "run")
 
 
+def test_vendor_variant_on_stock_binaries_is_unavailable_and_the_rest_runs(tmp_path):
+    run = run_study(tmp_path, LEAN + 'blocks = 1\nvariants = [{ name = "stock" }, { use = "edb-tde" }]' + READS)
+    assert [trial.variant for trial in trials_of(run)] == ["stock"]
+    assert "initdb" in report_of(run)["unavailable"][0]["reason"]
+
+
 def test_time_budget_stops_after_a_whole_block_and_resume_does_the_rest(tmp_path):
     study = LEAN + 'blocks = 2\nvariants = [{ name = "a" }, { name = "b" }]' + READS
     run = run_study(tmp_path, study, "--time-budget", "1s")

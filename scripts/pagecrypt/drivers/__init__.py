@@ -7,6 +7,7 @@ Each has:
 - `boot_seconds(options)`, what one boot adds to the plan.
 
 A driver whose machine under test is not this one may also have `observe(options)` and `memory_bytes(options)`.
+One whose hosts keep runs of their own has `require_success(run)`, which judges them after the report.
 One that changes this machine has `preview(study, options)`, which is printed in place of a run without --allow-reboot.
 """
 

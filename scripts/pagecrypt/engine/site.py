@@ -5,7 +5,7 @@ import psycopg
 from pagecrypt.engine import setups
 from pagecrypt.engine.storage import ClusterStorage, ExistingServerStorage, Storage
 from pagecrypt.engine.work import WorkFolder
-from pagecrypt.errors import HarnessError
+from pagecrypt.errors import HarnessError, UnavailableError
 from pagecrypt.host import machine
 from pagecrypt.postgres.setup import ServerSetup
 from pagecrypt.store.records import Header
@@ -54,8 +54,14 @@ class Site:
         storage = self.storage(owner)
         try:
             storage.load(workload)
-        except psycopg.Error as error:
-            raise HarnessError(f"loading the data for {workload.name} failed", detail=str(error).strip()) from error
+        except (HarnessError, psycopg.Error) as error:
+            message = f"loading the data for {workload.name} failed"
+            # A vendor's variant fails here on binaries that lack the product, and the other variants can still run.
+            if variant.untested:
+                raise UnavailableError(message, detail=str(error).strip()) from error
+            if isinstance(error, psycopg.Error):
+                raise HarnessError(message, detail=str(error).strip()) from error
+            raise
         return storage
 
     def remove(self) -> None:
