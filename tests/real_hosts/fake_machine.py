@@ -59,7 +59,6 @@ class FakeMachine:
         for folder in ("etc/systemd/system", "run/systemd/system"):
             (root / folder).mkdir(parents=True)
         self.tool("sync", ":")
-        self.tool("systemd-detect-virt", "echo none")
         self.tool(
             "systemctl",
             'case $1 in enable) touch "$root/etc/enabled";; disable) rm -f "$root/etc/enabled";; '

@@ -36,7 +36,7 @@ def machine(request, monkeypatch):
     made.measured = []
     made.during_trial = lambda profile: None
 
-    def step(run, *, host, emulated):
+    def step(run, *, host):
         progress = Progress(run, host)
         boot = progress.next_boot()
         progress.record(BootRecord(block=boot.block, profile=boot.profile_name, boot_id=made.system.boot_id()))

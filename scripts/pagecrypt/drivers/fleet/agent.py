@@ -8,6 +8,7 @@ import json
 import os
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from pagecrypt import console, preflight, resources
@@ -22,6 +23,7 @@ from pagecrypt.host import machine
 from pagecrypt.processes import run_program
 from pagecrypt.progress import Progress, study_of
 from pagecrypt.step import NEEDS_BOOT, step
+from pagecrypt.store.records import NoteRecord
 from pagecrypt.store.run import Run
 
 
@@ -38,10 +40,10 @@ def start(job: Path, request: Request) -> None:
         retry_failed=request.retry_failed,
     )
     driver_for(options).check(study, options)
-    _require_native_files_load()
     if not any(run.records()):
         parent = Path(run.header.work_dir) if run.header.work_dir else work.default_parent()
         preflight.require_disk(preflight.disk_needs(study, study.sizing(machine.memory_bytes()), parent))
+        run.extend(NoteRecord(host=request.host, text=problem) for problem in _native_problems())
     with run.locked():
         run.replace_header(dataclasses.replace(run.header, options=options))
     (job / PYTHON_FILE).write_text(sys.executable)
@@ -60,21 +62,18 @@ def carry_out(job: Path, request: Request) -> None:
             cycle.begin(run, local.THIS_MACHINE, request.host)
             return
         with cycle.recording_errors(run, request.host):
-            while step(run, host=request.host, emulated=local.THIS_MACHINE.is_emulated()) == NEEDS_BOOT:
+            while step(run, host=request.host) == NEEDS_BOOT:
                 pass
         if (progress := Progress(run)).finished:
             Site(run.header, progress.study).remove()
 
 
-def _require_native_files_load() -> None:
-    for path in resources.native_dir().glob("*"):
+def _native_problems() -> Iterator[str]:
+    """No reason to refuse the host: many studies need none of these files, and a trial that does says so."""
+    for path in sorted(resources.native_dir().glob("*")):
         answer = run_program(["ldd", path], check=False)
         if missing := [line.strip() for line in (answer.stdout + answer.stderr).splitlines() if "not found" in line]:
-            raise HarnessError(
-                f"the controller's {path.name} cannot run on this host",
-                detail="; ".join(missing),
-                hint="install those libraries there, or start the run from a machine with the hosts' distribution",
-            )
+            yield f"the controller's {path.name} cannot run on this host: {missing[0]}"
 
 
 def main(action: str) -> int:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -63,7 +64,8 @@ class Ansible:
             given.write_text(json.dumps({**variables, "answer_file": str(answer)}))
             argv = [_program("ansible-playbook"), "--inventory", self._inventory, "--limit", host]
             argv += ["--extra-vars", f"@{given}", str(PLAYBOOKS / f"{playbook}.yml")]
-            result = run_program(argv, env=self._environment, check=False)
+            # Its workers lead sessions of their own, so it must get the chance to end them.
+            result = run_program(argv, env=self._environment, check=False, death_signal=signal.SIGTERM)
             if result.returncode != 0:
                 raise _failure(result.stdout, result.stderr)
             return answer.read_text() if answer.exists() else ""

@@ -10,6 +10,7 @@ import pagecrypt
 from pagecrypt import resources
 
 _SOURCE_PARTS = ("CMakeLists.txt", "cmake", "src", "bench", "studies", "kernel-configs")
+_TEST_PROGRAM = re.compile("_test|_filter")
 # Only reports need these, and the controller makes the report.
 _NOT_ON_HOSTS = ("jinja2", "matplotlib")
 
@@ -24,7 +25,7 @@ def add_pagecrypt(archive: tarfile.TarFile) -> None:
         if (part := resources.source_root() / name).exists():
             archive.add(part, f"pagecrypt/_source/{name}", filter=_for_hosts)
     for entry in resources.native_dir().glob("*pagecrypt*"):
-        if entry.is_file() and not entry.name.endswith("_test"):
+        if entry.is_file() and not _TEST_PROGRAM.search(entry.name):
             archive.add(entry, f"pagecrypt/_native/{entry.name}", filter=_for_hosts)
 
 

@@ -18,6 +18,7 @@ from pagecrypt.engine.setups import needed_variables
 from pagecrypt.engine.site import Site
 from pagecrypt.engine.work import WorkFolder
 from pagecrypt.errors import HarnessError, InputError
+from pagecrypt.host import machine
 from pagecrypt.host.profile import Profile
 from pagecrypt.host.tuning import undo_tuning
 from pagecrypt.progress import Progress
@@ -199,7 +200,7 @@ def _advance(run: Run, system: System, ledger: Ledger) -> bool:
 def _settle(run: Run, system: System, ledger: Ledger, attempt: Attempt) -> None:
     """Deal with the boot that was last asked for: measure in it, or record why that cannot be."""
     progress = Progress(run, ledger.host)
-    emulated = system.is_emulated()
+    emulated = machine.is_emulated()
     if not attempt.came_up:
         # First of all, so that from here on any reboot or power cut leads to the usual boot.
         attempt.entry.undo(system)
@@ -215,7 +216,7 @@ def _settle(run: Run, system: System, ledger: Ledger, attempt: Attempt) -> None:
     elif attempt.marker in system.command_line().split():
         attempt.came_up = True
         ledger.save(system)
-        step(run, host=ledger.host, emulated=emulated)
+        step(run, host=ledger.host)
         ledger.interruptions = 0
     elif attempt.set_in != system.boot_id() and pending:
         problem = "the kernel did not come up, and the machine fell back to its usual boot"

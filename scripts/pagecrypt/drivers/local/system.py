@@ -42,10 +42,6 @@ class System:
     def command_line(self) -> str:
         return self.read("/proc/cmdline").strip()
 
-    def is_emulated(self) -> bool:
-        """systemd says "kvm" where the hardware runs the guest, and names the emulator only where it does not."""
-        return self.run("systemd-detect-virt", "--vm", check=False).strip() in ("qemu", "bochs")
-
     def is_administrator(self) -> bool:
         return os.access(self.path("/etc"), os.W_OK)
 
