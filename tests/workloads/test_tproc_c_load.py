@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -110,6 +111,7 @@ def hammerdb(tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("hammerdb")
+@pytest.mark.skipif(not shutil.which("tclsh"), reason="the stand-in for HammerDB needs the package tcl")
 def test_hammerdb_is_run_where_the_user_has_it(one_server, monkeypatch):
     monkeypatch.setenv("STAND_IN_PSQL", str(one_server.setup.installation.program("psql")))
     chosen = workload("tproc-c", warehouses=3, users=8, warmup="90s", duration="5min")
