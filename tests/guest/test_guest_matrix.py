@@ -8,6 +8,7 @@ import pytest
 from guests import is_alive, running_guest
 
 from command_line import PAGECRYPT, pagecrypt, report_of, run_study, trials_of, write_study
+from pagecrypt import resources
 
 pytestmark = pytest.mark.usefixtures("work_dir")
 
@@ -91,10 +92,16 @@ def test_resume_after_a_kill_in_mid_trial_loses_and_doubles_nothing(tmp_path):
 
 @pytest.mark.slow
 def test_ssbd_is_applied_to_the_server_on_a_cpu_that_offers_it(tmp_path):
-    variants = """
-    [[variants]]
-    name = "ssbd"
-    speculation = ["ssbd"]
-    """
-    (trial,) = trials_of(run_study(tmp_path, BRIEF + variants, "--target", "guest", "--guest-cpu", "EPYC"))
-    assert trial.status == "ok"
+    shipped = (resources.source_root() / "studies" / "process-mitigations.toml").read_text()
+    variants = shipped[shipped.index("[[variants]]") : shipped.index("[[workloads]]")]
+    run = run_study(tmp_path, BRIEF + variants, "--target", "guest", "--guest-cpu", "EPYC")
+    seen = {trial.variant: trial.facts.get("Speculation_Store_Bypass") for trial in trials_of(run) if trial.is_sample}
+    assert seen.items() >= {"unmitigated": None, "ssbd": "thread mitigated"}.items()
+
+
+@pytest.mark.slow
+def test_each_active_follows_the_guest_and_not_its_host():
+    # Meltdown and MDS affect the emulated Haswell, whatever the host is.
+    planned = pagecrypt("plan", "mitigations-each", "--quick", "--target", "guest").stdout
+    assert "pti-off" in planned
+    assert "buffer-clearing-off" in planned
