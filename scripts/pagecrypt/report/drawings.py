@@ -12,7 +12,7 @@ def visible_range(marks: Sequence[Whisker]) -> tuple[float, float]:
     firm = [1.0, *(mark.speed for mark in marks)]
     firm += [end for mark in marks if mark.decided for end in mark.interval or ()]
     low, high = min(*firm, 0.98), max(*firm, 1.02)
-    slack = max((high - low) / 3, 0.03)
+    slack = max((high - low) / 8, 0.03)
     ends = [end for mark in marks for end in mark.interval or ()]
     low, high = max(min([low, *ends]), low - slack), min(max([high, *ends]), high + slack)
     padding = (high - low) / 20
@@ -39,6 +39,6 @@ def scale_of(table: Table) -> Scale | None:
         return None
     low, high = visible_range([each for each in drawings if isinstance(each, Whisker)])
     power = 10 ** math.floor(math.log10((high - low) / 4))
-    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= (high - low) / 4.5)
+    step = next(power * factor for factor in (1, 2, 2.5, 5, 10) if power * factor >= (high - low) / 4.5)
     changes = [count * step for count in range(math.ceil((low - 1) / step), math.floor((high - 1) / step) + 1)]
     return Scale(low, high, [(1 + change, f"{change * 100:+.3g}%" if change else "0") for change in changes])
