@@ -13,7 +13,6 @@ from pagecrypt.analysis.observations import Cell, Observations
 from pagecrypt.errors import HarnessError, VoidTrialError
 from pagecrypt.postgres.server import Server
 from pagecrypt.postgres.setup import ServerSetup
-from pagecrypt.report.flame import differential_svg
 from pagecrypt.store.run import Run
 from pagecrypt.variants.planted import Planted
 
@@ -55,8 +54,9 @@ def test_a_study_names_each_planted_cause_first(tmp_path, work_dir):
     assert not sample.stacks
     assert "system_calls" not in sample.counters
     assert any("PostgresMain" in stack for stack in counting.stacks)
-    assert "PostgresMain" in differential_svg(trials["plain"], trials["delay"])
-    assert "kernel entry" in pagecrypt("report", run).stdout
+    page = pagecrypt("report", run, "--format", "html").stdout
+    assert "kernel entry" in page
+    assert "PostgresMain" in page
 
 
 @pytest.fixture

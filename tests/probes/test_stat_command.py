@@ -51,6 +51,25 @@ def test_a_command_keeps_its_input_output_and_arguments_and_its_failure_is_repor
     assert "exit status 3" in finished.stderr
 
 
+def test_a_signal_goes_to_the_command_and_the_counts_are_still_printed():
+    argv = [
+        *PAGECRYPT,
+        "stat",
+        "--json",
+        "--",
+        "sh",
+        "-c",
+        "trap 'exit 0' TERM; echo ready; while :; do sleep 0.1; done",
+    ]
+    with spawned(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as watcher:
+        assert watcher.stderr.readline() == "ready\n"
+        watcher.terminate()
+        found = json.loads(watcher.communicate()[0])
+    assert watcher.returncode == 0
+    assert found["format"] == 1
+    assert found["measured"]["page_faults"] > 0
+
+
 def test_without_perf_or_the_benchmark_the_rest_is_still_measured(tmp_path):
     bare = os.environ | {"PATH": str(tmp_path), "PAGECRYPT_NATIVE_DIR": str(tmp_path)}
     run = run_with_costs(tmp_path / "run", off=FREE, pti=FREE)

@@ -14,8 +14,6 @@ from pagecrypt.analysis.prediction import KERNEL_ENTRY, differences, typical_cos
 from pagecrypt.analysis.totals import counter_totals
 from pagecrypt.store.records import CostRecord, TrialRecord
 
-__all__ = ["Attribution", "Part", "attribute", "typical_costs"]
-
 Basis = Literal["predicted", "measured"]
 
 _USER = "server_user_seconds"

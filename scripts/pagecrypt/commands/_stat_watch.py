@@ -78,8 +78,7 @@ def watch_command(command: Sequence[str], *, keep_stdout_clear: bool) -> Watched
             os.waitid(os.P_PID, child.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
             with _counting(child.pid) as counted:
                 started = time.monotonic()
-                child.send_signal(signal.SIGCONT)
-                _await_end(child.pid)
+                _run_to_end(child.pid)
                 elapsed_seconds = time.monotonic() - started
                 counts = _reap(child)
         finally:
@@ -93,12 +92,19 @@ def _joined(counts: dict[str, float], counted: _perf.Counted) -> tuple[dict[str,
     return both.counters, both.missing + ([] if "file_read_bytes" in counts else [_NO_IO])
 
 
-def _await_end(pid: int) -> None:
-    """Leaves it unreaped. At an interrupt it is asked to end; at a second, the caller ends it."""
-    try:
-        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
-    except KeyboardInterrupt:
-        os.kill(pid, signal.SIGTERM)
+def _run_to_end(pid: int) -> None:
+    """Leaves it unreaped. The command decides what a signal means: psql, for one, survives Ctrl-C."""
+
+    def forward(number: int, _frame: object) -> None:
+        fields = tree.stat_fields(os.getpid())
+        in_foreground = fields[2] == fields[5]
+        if not (number == signal.SIGINT and in_foreground):  # There the terminal has sent it to both.
+            os.kill(pid, number)
+
+    with contextlib.ExitStack() as stack:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            stack.callback(signal.signal, number, signal.signal(number, forward))
+        os.kill(pid, signal.SIGCONT)
         os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
 
 

@@ -90,6 +90,8 @@ def _usage_of(pids: list[int], *, strict: bool) -> Usage:
     for pid in pids:
         try:
             fields = stat_fields(pid)
+            if fields[0] == b"X":  # Being reaped: its parent may have its totals already.
+                raise ProcessLookupError
             resident, shared = map(int, read(pid, "statm").split()[1:3])
             try:
                 totals.update(io_counters(pid))
