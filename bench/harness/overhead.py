@@ -49,7 +49,7 @@ def main(folder: Path, blocks: int = 20, seconds: int = 3) -> None:
     run = Run.create(folder, new_header(kind="import", title="harness overhead", design=Design(baseline="bare")))
     site = Site(run.header, study)
     planned = plan.boots_of_block(study, 1)[0].trials[0]
-    order, extra_seconds = random.Random(1), []
+    order, extra_seconds, probe_shares = random.Random(1), [], []
     try:
         site.loaded(study.variant(planned.combination.variant), planned.workload)
         for block in range(1, blocks + 1):
@@ -61,6 +61,8 @@ def main(folder: Path, blocks: int = 20, seconds: int = 3) -> None:
                     trial = TrialRunner(site, planned, boot_id="", emulated=False, flame=False).run()
                     tps = trial.measurements[0].value
                     extra_seconds.append((trial.seconds or 0) - seconds - WARMUP_SECONDS)
+                    server_seconds = trial.counters["server_user_seconds"] + trial.counters["server_system_seconds"]
+                    probe_shares.append(trial.counters["probe_cpu_seconds"] / server_seconds)
                 # Start-up and warm-up are in the CPU time of both sides alike.
                 cpu_microseconds = 1e6 * (cpu_seconds() - before) / (tps * (seconds + WARMUP_SECONDS))
                 measurements = (
@@ -73,6 +75,7 @@ def main(folder: Path, blocks: int = 20, seconds: int = 3) -> None:
     finally:
         site.remove()
     print(report.render(run, "text"))
+    print(f"CPU time of the probes over the server's: {statistics.fmean(probe_shares):.2%}")
     print(f"Extra time a trial: median {statistics.median(extra_seconds):.2f} s, most {max(extra_seconds):.2f} s")
 
 

@@ -110,7 +110,9 @@ def test_secret_in_setup_sql_stays_out_of_the_run_and_its_errors(tmp_path, monke
     assert "hunter2" not in message + text_of_run(tmp_path / "run")
 
 
-def test_vendor_variant_on_stock_binaries_is_unavailable_and_the_rest_runs(tmp_path):
+def test_vendor_variant_on_stock_binaries_is_unavailable_and_the_rest_runs(tmp_path, monkeypatch):
+    monkeypatch.setenv("EDB_TDE_PASSPHRASE", "one")
+    monkeypatch.setenv("EDB_TDE_NEXT_PASSPHRASE", "two")
     run = run_study(tmp_path, LEAN + 'blocks = 1\nvariants = [{ name = "stock" }, { use = "edb-tde" }]' + READS)
     assert [trial.variant for trial in trials_of(run)] == ["stock"]
     assert "initdb" in report_of(run)["unavailable"][0]["reason"]
