@@ -1,5 +1,7 @@
 """Encrypted variants in a study: their counters, proofs and operations."""
 
+import re
+
 import pytest
 from encrypted_clusters import COUNT_SECRETS, CREATE_SECRETS, MARKER, encrypted_server
 
@@ -7,7 +9,9 @@ from command_line import run_study, trials_of
 from pagecrypt.encryption import planting
 from pagecrypt.encryption.scan import files_holding
 from pagecrypt.errors import VoidTrialError
+from pagecrypt.postgres import cluster
 from pagecrypt.study.loader import load_study
+from pagecrypt.variants.checksums import Checksums
 from pagecrypt.variants.encryption import Encryption
 from pagecrypt.variants.proof import Proof
 
@@ -136,3 +140,11 @@ def test_shipped_vendor_variant_has_a_proof_and_is_marked_untested(tmp_path, nam
     variant = load_study(str(tmp_path / "study.toml")).study.variant(name)
     assert variant.untested
     assert "proof" in variant.features
+
+
+@pytest.mark.parametrize("enabled", [False, True])
+def test_checksums_are_as_asked_whatever_initdb_defaults_to(setup, enabled):
+    Checksums(enabled=enabled).configure(setup)
+    cluster.initdb(setup, setup.folder / "data")
+    control = setup.run("pg_controldata", setup.folder / "data").stdout
+    assert re.search(rf"checksum version: +{int(enabled)}\n", control)
