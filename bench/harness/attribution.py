@@ -14,10 +14,9 @@ PLANTED_CAUSES = {"short-delay": "kernel entry", "long-delay": "kernel entry", "
 
 
 def judge(seen: Observations, variant: str) -> bool:
-    names = (variant, "plain")
     host = seen.hosts()[0]
-    trials = [seen.details[Cell(host, "select-only", name)] for name in names]
-    found = attribute(*trials, *(seen.costs[host, name] for name in names))
+    ours, plain = (seen.details[Cell(host, "select-only", name)] for name in (variant, "plain"))
+    found = attribute(ours, plain, seen.costs[host, variant], seen.costs[host, "plain"])
     if found is None:
         print(f"| {variant} | | | | no samples | missed |")
         return False

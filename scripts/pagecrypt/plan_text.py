@@ -17,7 +17,7 @@ def describe(proposal: Proposal) -> str:
     blocks = str(study.blocks)
     if study.precision:
         blocks += f" as a pilot, then up to {study.max_blocks} for a precision of {study.precision:.1%}"
-    rows = {
+    rows: dict[str, list[str]] = {
         "Study": [study.name],
         "Target": [proposal.options.target],
         "Compared": [each.name + roles.get(each.name, "") for each in design.combinations],

@@ -63,8 +63,8 @@ def _settings_problem(installation: Installation, settings: tuple[tuple[str, str
     if not settings:
         return None
     postgres = installation.program("postgres")
-    argv = [postgres, "-C", "work_mem", "-D", "/", "--config-file=/dev/null", *(f"--{k}={v}" for k, v in settings)]
-    answer = run_program(argv, env=plain_environment(), check=False)
+    flags = ["-C", "work_mem", "-D", "/", "--config-file=/dev/null", *(f"--{k}={v}" for k, v in settings)]
+    answer = run_program([postgres, *flags], env=plain_environment(), check=False)
     if answer.returncode == 0:
         return None
     complaint = " ".join(re.findall(r"(?:FATAL|DETAIL|HINT):\s*(.*)", answer.stderr)) or answer.stderr.strip()

@@ -56,10 +56,10 @@ def started(
         stack.callback(end_servers_in, data_dir)
         chosen = {"listen_addresses": "", "port": "5432", **setup.settings, **(settings or {})}
         chosen["unix_socket_directories"] = str(socket_dir)
-        argv = [setup.installation.program("postgres"), "-D", data_dir, *(f"--{k}={v}" for k, v in chosen.items())]
+        flags = [f"--{name}={value}" for name, value in chosen.items()]
         postmaster = stack.enter_context(
             spawned(
-                argv,
+                [setup.installation.program("postgres"), "-D", data_dir, *flags],
                 before_exec=setup.before_exec,
                 death_signal=signal.SIGQUIT,
                 stdout=stack.enter_context(log_file.open("w")),

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import psycopg
-from psycopg.abc import Query
+from psycopg import sql
 from psycopg.rows import TupleRow
 
 from pagecrypt.postgres.setup import ServerSetup, plain_environment
 from pagecrypt.processes import run_program
+
+Query = str | bytes | sql.SQL | sql.Composed
 
 _VARIABLES = {
     option.keyword.decode(): option.envvar.decode() for option in psycopg.pq.Conninfo.get_defaults() if option.envvar

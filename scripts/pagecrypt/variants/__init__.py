@@ -124,7 +124,6 @@ def _feature(name: str, value: Any, context: Any) -> Feature:
     if kind.SHORTHAND and not isinstance(value, dict | Feature):
         value = {kind.SHORTHAND: value}
     # Validated inside a mapping, so that an error's place starts with the feature's key.
-    features: dict[str, Feature] = TypeAdapter(GenericAlias(dict, (str, kind))).validate_python(
-        {name: value}, context=context
-    )
-    return features[name]
+    mapping: Any = GenericAlias(dict, (str, kind))
+    feature: Feature = TypeAdapter(mapping).validate_python({name: value}, context=context)[name]
+    return feature
