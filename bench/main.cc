@@ -1,3 +1,4 @@
+#include "csv_reporter.h"
 #include "cycle_clock.h"
 #include "registration.h"
 
@@ -26,6 +27,25 @@ Body skipped(const std::string &reason) {
 
 namespace {
 
+// Google Benchmark keeps its flags to itself. The last one given counts.
+std::string flag_value(const std::vector<std::string> &arguments, const std::string &name) {
+    const std::string prefix = "--benchmark_" + name + "=";
+    std::string value;
+    for (const std::string &argument : arguments) {
+        if (argument.rfind(prefix, 0) == 0)
+            value = argument.substr(prefix.size());
+    }
+    return value;
+}
+
+size_t run_benchmarks(const std::vector<std::string> &arguments) {
+    CsvReporter display, file;
+    const bool csv_file =
+        flag_value(arguments, "out_format") == "csv" && !flag_value(arguments, "out").empty();
+    return benchmark::RunSpecifiedBenchmarks(
+        flag_value(arguments, "format") == "csv" ? &display : nullptr, csv_file ? &file : nullptr);
+}
+
 void describe_context() {
     benchmark::AddCustomContext("cycle_source", CycleClock::source());
     const uint8_t secret[64] = {1};
@@ -44,6 +64,7 @@ void describe_context() {
 } // namespace pagecrypt_bench
 
 int main(int argc, char **argv) {
+    const std::vector<std::string> given(argv, argv + argc);
     // There are well over a thousand rows, so each gets less time than usual. The user's flag wins.
     std::string default_time = "--benchmark_min_time=0.03" SECONDS_SUFFIX;
     std::vector<char *> arguments(argv, argv + argc + 1);
@@ -58,7 +79,7 @@ int main(int argc, char **argv) {
     pagecrypt_bench::describe_context();
     pagecrypt_bench::add_cipher_benchmarks();
     pagecrypt_bench::add_scale_benchmarks();
-    const size_t matched = benchmark::RunSpecifiedBenchmarks();
+    const size_t matched = pagecrypt_bench::run_benchmarks(given);
     benchmark::Shutdown();
     return matched ? 0 : 2;
 }

@@ -40,15 +40,16 @@ static bool has_mode(const implementation_table *table, cipher_mode mode) {
 }
 
 int pagecrypt_choose(const char *name, cipher_mode mode, const implementation_table **chosen) {
+    const char *detail;
     if (name) {
-        int status = pagecrypt_implementation_status(name, NULL);
-        if (status != PAGECRYPT_OK)
-            return status;
         *chosen = find_implementation(name);
+        if (!*chosen)
+            return PAGECRYPT_ERROR_UNKNOWN_IMPLEMENTATION;
+        if (!(*chosen)->probe(&detail))
+            return PAGECRYPT_ERROR_UNAVAILABLE;
         return has_mode(*chosen, mode) ? PAGECRYPT_OK : PAGECRYPT_ERROR_UNSUPPORTED;
     }
     for (size_t i = 0; pagecrypt_implementation_name(i); i++) {
-        const char *detail;
         *chosen = implementations[i];
         if (has_mode(*chosen, mode) && (*chosen)->probe(&detail))
             return PAGECRYPT_OK;

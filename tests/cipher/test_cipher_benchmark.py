@@ -1,5 +1,6 @@
 """pagecrypt_bench covers what it should, names its skips, and refuses to time a wrong result."""
 
+import csv
 import json
 import os
 
@@ -48,6 +49,13 @@ def test_pages_records_memory_and_threads_are_covered(everything, cipher):
             names.append(f"{direction}-parallel-memory/openssl/8192/real_time/threads:{cores}")
         for name in names:
             assert "cycles_per_byte" in rows[f"{cipher}/{name}"]
+
+
+def test_csv_keeps_its_counters_when_the_first_row_is_a_skip():
+    flags = ["--benchmark_filter=aes-128-xts/encrypt/(ipsec-mb|portable)/8192", "--benchmark_format=csv"]
+    skip, timed = csv.DictReader(run(resources.native_file("pagecrypt_bench"), *flags).splitlines())
+    assert skip["error_message"].startswith("skipped: ")
+    assert float(timed["cycles_per_byte"]) > 0
 
 
 def test_wrong_ciphertext_is_never_timed(tmp_path):

@@ -47,6 +47,15 @@ def test_a_program_builds_with_the_cmake_package(prefix, tmp_path):
     assert run(tmp_path / "build/outside").strip() == NIST_CIPHERTEXT
 
 
+def test_the_manuals_example_runs(prefix, tmp_path):
+    manual = (resources.source_root() / "docs/ciphers.md").read_text()
+    (tmp_path / "example.c").write_text(re.search(r"```c\n(.*?)```", manual, re.DOTALL)[1])
+    library = next(prefix.rglob("libpagecrypt.so"))
+    linking = [library, f"-Wl,-rpath,{library.parent}"]
+    run("cc", "-Wall", "-Werror", f"-I{prefix}/include", tmp_path / "example.c", *linking, "-o", tmp_path / "example")
+    assert run(tmp_path / "example").strip() == "success"
+
+
 def test_a_kernels_key_is_small_and_wiped_and_its_calls_allocate_nothing(program):
     rows = [line.split() for line in run(program, "portable", "aesni", "vaes256", "vaes512", "armv8").splitlines()[1:]]
     assert len(rows) >= 3

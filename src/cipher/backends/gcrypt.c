@@ -19,8 +19,7 @@ ABSENT_IMPLEMENTATION(pagecrypt_gcrypt, "gcrypt", "built without libgcrypt (libg
     F(gcry_cipher_setiv)                                                                           \
     F(gcry_cipher_setctr)                                                                          \
     F(gcry_cipher_encrypt)                                                                         \
-    F(gcry_cipher_decrypt) F(gcry_cipher_authenticate) F(gcry_cipher_gettag)                       \
-        F(gcry_cipher_checktag)
+    F(gcry_cipher_decrypt) F(gcry_cipher_authenticate) F(gcry_cipher_gettag) F(gcry_cipher_checktag)
 
 static struct { FUNCTIONS(API_MEMBER) } api;
 static library_status library;

@@ -61,8 +61,8 @@ void pagecrypt_key_free(pagecrypt_key *key);
  *
  * XTS  `iv` is the tweak. 16 bytes to 16 MiB, with ciphertext stealing.
  * CTR  `iv` is the first value of a 128-bit big-endian counter. Any length. Under one key, a
- * counter value must never cover two different plaintexts. CBC  `iv` must be unpredictable. A
- * multiple of 16 bytes; no padding. */
+ *      counter value must never cover two different plaintexts.
+ * CBC  `iv` must be unpredictable. A multiple of 16 bytes; no padding. */
 int pagecrypt_encrypt(const pagecrypt_key *key, const uint8_t iv[16], const uint8_t *in,
                       uint8_t *out, size_t length);
 int pagecrypt_decrypt(const pagecrypt_key *key, const uint8_t iv[16], const uint8_t *in,

@@ -22,7 +22,7 @@ static int cbc_encrypt(void *state, const uint8_t *iv, const uint8_t *in, uint8_
 
 /* Decrypts `count` vectors that follow the block `previous`, and returns their last block. */
 INLINE block cbc_decrypt_vectors(const round_keys *keys, end_keys ends, block previous,
-                                 const uint8_t *in, uint8_t *out, int count) {
+                                 const uint8_t *in, uint8_t *out, size_t bytes_left, int count) {
     vector v[WIDE_VECTORS];
     OPAQUE(in);
     OPAQUE(out);
@@ -34,7 +34,10 @@ INLINE block cbc_decrypt_vectors(const round_keys *keys, end_keys ends, block pr
     vector first_mask = vector_shift_in(previous, vector_load(in));
     block last = block_load(in + count * VECTOR_BYTES - BLOCK_BYTES);
     reload_memory();
-    middle_rounds(keys, 0, v, count, DECRYPT);
+    if (count == WIDE_VECTORS)
+        prefetching_rounds(keys, (lookahead){in, out, bytes_left}, v, count, DECRYPT);
+    else
+        middle_rounds(keys, 0, v, count, DECRYPT);
     /* Every load comes before the first store, for a call in place. */
     UNROLLED(i, count) {
         vector mask = i == 0 ? first_mask : vector_load(in + i * VECTOR_BYTES - BLOCK_BYTES);
@@ -52,14 +55,13 @@ static int cbc_decrypt(void *state, const uint8_t *iv, const uint8_t *in, uint8_
     const end_keys ends = end_keys_of(keys);
     block previous = block_load(iv);
     size_t done = 0;
-    for (; length - done >= WIDE_BYTES; done += WIDE_BYTES) {
-        prefetch_ahead(in + done, out + done, length - done, WIDE_VECTORS);
-        previous = cbc_decrypt_vectors(keys, ends, previous, in + done, out + done, WIDE_VECTORS);
-    }
+    for (; length - done >= WIDE_BYTES; done += WIDE_BYTES)
+        previous = cbc_decrypt_vectors(keys, ends, previous, in + done, out + done, length - done,
+                                       WIDE_VECTORS);
     UNROLLED(halvings, 4) {
         int count = GROUP_VECTORS >> halvings;
         if (length - done >= (size_t)count * VECTOR_BYTES) {
-            previous = cbc_decrypt_vectors(keys, ends, previous, in + done, out + done, count);
+            previous = cbc_decrypt_vectors(keys, ends, previous, in + done, out + done, 0, count);
             done += (size_t)count * VECTOR_BYTES;
         }
     }

@@ -1,5 +1,4 @@
-/* CTR (NIST SP 800-38A). Vectors count in the low 64 bits only; a call is split where those wrap.
- */
+/* CTR (NIST SP 800-38A). Vectors count in 64 bits, so a call is split where those wrap. */
 #ifndef PAGECRYPT_CTR_H
 #define PAGECRYPT_CTR_H
 
@@ -31,9 +30,7 @@ INLINE vector ctr_start(end_keys ends, vector counters, vector *v, int count) {
     return counters;
 }
 
-INLINE void ctr_finish(const round_keys *keys, end_keys ends, int first_round, vector *v,
-                       const uint8_t *in, uint8_t *out, int count) {
-    middle_rounds(keys, first_round, v, count, ENCRYPT);
+INLINE void ctr_finish(end_keys ends, vector *v, const uint8_t *in, uint8_t *out, int count) {
     UNROLLED(i, count) {
         vector data = vector_load(in + i * VECTOR_BYTES);
         vector_store(out + i * VECTOR_BYTES, last_round(ends, v[i], data, ENCRYPT));
@@ -74,7 +71,8 @@ INLINE void ctr_short(const round_keys *keys, vector counters, const uint8_t *in
         if (length & (size_t)count * VECTOR_BYTES) {
             reload_memory();
             counters = ctr_start(ends, counters, v, count);
-            ctr_finish(keys, ends, 0, v, in, out, count);
+            middle_rounds(keys, 0, v, count, ENCRYPT);
+            ctr_finish(ends, v, in, out, count);
             in += count * VECTOR_BYTES;
             out += count * VECTOR_BYTES;
         }
@@ -87,19 +85,21 @@ INLINE void ctr_short(const round_keys *keys, vector counters, const uint8_t *in
     }
 }
 
-INLINE void ctr_without_wrap(const round_keys *keys, const uint8_t *iv, const uint8_t *in,
-                             uint8_t *out, size_t length) {
+/* Kept apart, so that a short record does not pay for its stack frame. */
+static __attribute__((noinline)) int ctr_long(const round_keys *keys, const uint8_t *iv,
+                                              const uint8_t *in, uint8_t *out, size_t length) {
     const end_keys ends = end_keys_of(keys);
     vector counters = counters_from(block_load(iv));
     for (; length >= WIDE_BYTES; length -= WIDE_BYTES, in += WIDE_BYTES, out += WIDE_BYTES) {
         vector v[WIDE_VECTORS];
-        prefetch_ahead(in, out, length, WIDE_VECTORS);
         reload_memory();
         counters = ctr_start(ends, counters, v, WIDE_VECTORS);
-        ctr_finish(keys, ends, 0, v, in, out, WIDE_VECTORS);
+        prefetching_rounds(keys, (lookahead){in, out, length}, v, WIDE_VECTORS, ENCRYPT);
+        ctr_finish(ends, v, in, out, WIDE_VECTORS);
     }
     if (length)
         ctr_short(keys, counters, in, out, length);
+    return PAGECRYPT_OK;
 }
 
 static int ctr_crypt(void *state, const uint8_t *iv, const uint8_t *in, uint8_t *out,
@@ -119,7 +119,10 @@ static int ctr_crypt(void *state, const uint8_t *iv, const uint8_t *in, uint8_t 
                      size_t length) {
     if ((length - 1) / BLOCK_BYTES > ~counter_load(iv).low)
         return ctr_across_wrap(state, iv, in, out, length);
-    ctr_without_wrap(&((const kernel_state *)state)->data[ENCRYPT], iv, in, out, length);
+    const round_keys *keys = &((const kernel_state *)state)->data[ENCRYPT];
+    if (length >= WIDE_BYTES)
+        return ctr_long(keys, iv, in, out, length);
+    ctr_short(keys, counters_from(block_load(iv)), in, out, length);
     return PAGECRYPT_OK;
 }
 

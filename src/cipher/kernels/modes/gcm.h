@@ -110,8 +110,10 @@ INLINE vector hash_bytes(const kernel_state *state, vector hash, const uint8_t *
 
 /* Encrypts or decrypts one group while it hashes the group at `ciphertext`. */
 INLINE vector gcm_group(const kernel_state *state, vector *counters, vector hash,
-                        const uint8_t *ciphertext, const uint8_t *in, uint8_t *out) {
+                        const uint8_t *ciphertext, const uint8_t *in, uint8_t *out,
+                        size_t bytes_left) {
     const round_keys *keys = &state->data[ENCRYPT];
+    const lookahead ahead = {in, out, bytes_left};
     vector v[GROUP_VECTORS];
     reload_memory();
     *counters = ctr_start(end_keys_of(keys), *counters, v, GROUP_VECTORS);
@@ -120,11 +122,13 @@ INLINE vector gcm_group(const kernel_state *state, vector *counters, vector hash
         middle_round(keys, i, v, GROUP_VECTORS, ENCRYPT);
         reload_memory();
         hash_group_vector(state, &sum, hash, ciphertext, i);
+        prefetch_share(ahead, i, GROUP_VECTORS);
     }
     hash = reduce(sum);
     PIN(hash);
     reload_memory();
-    ctr_finish(keys, end_keys_of(keys), GROUP_VECTORS, v, in, out, GROUP_VECTORS);
+    middle_rounds(keys, GROUP_VECTORS, v, GROUP_VECTORS, ENCRYPT);
+    ctr_finish(end_keys_of(keys), v, in, out, GROUP_VECTORS);
     return hash;
 }
 
@@ -149,13 +153,13 @@ INLINE block gcm_crypt(const kernel_state *state, const gcm_message *message,
     if (direction == ENCRYPT && length >= GROUP_BYTES) {
         vector v[GROUP_VECTORS];
         counters = ctr_start(end_keys_of(keys), counters, v, GROUP_VECTORS);
-        ctr_finish(keys, end_keys_of(keys), 0, v, in, out, GROUP_VECTORS);
+        middle_rounds(keys, 0, v, GROUP_VECTORS, ENCRYPT);
+        ctr_finish(end_keys_of(keys), v, in, out, GROUP_VECTORS);
         done = GROUP_BYTES;
     }
     for (; length - done >= GROUP_BYTES; done += GROUP_BYTES, hashed += GROUP_BYTES) {
-        prefetch_ahead(in + done, out + done, length - done, GROUP_VECTORS);
         hash = gcm_group(state, &counters, hash, (direction == ENCRYPT ? out : in) + hashed,
-                         in + done, out + done);
+                         in + done, out + done, length - done);
     }
     if (direction == DECRYPT && hashed < length)
         hash = hash_bytes(state, hash, in + hashed, length - hashed);

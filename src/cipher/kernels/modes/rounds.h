@@ -118,20 +118,38 @@ INLINE void reload_memory(void) {
     __asm__ volatile("" ::: "memory");
 }
 
+/* Hides how a pointer was computed, so that every access is this one register plus a constant. */
+#define OPAQUE(pointer) __asm__("" : "+r"(pointer))
+
 /* A page is too short for the hardware's prefetcher to get ahead, and it stops at every 4 KiB. So
- * each group asks for the lines of a later one, unless that lies past the `left` bytes of the call.
- */
-INLINE void prefetch_ahead(const uint8_t *in, const uint8_t *out, size_t left, int count) {
+ * each group asks for the lines of a later one, if the call goes that far. */
+typedef struct {
+    const uint8_t *in, *out;
+    size_t bytes_left;
+} lookahead;
+
+/* The share of `count` vectors that falls to one of the first GROUP_VECTORS rounds. */
+INLINE void prefetch_share(lookahead ahead, int round, int count) {
     const size_t distance = 2048;
-    if (left > distance) {
-        UNROLLED(line, count * VECTOR_BYTES / LINE_BYTES) {
-            __builtin_prefetch(in + distance + line * LINE_BYTES);
-            __builtin_prefetch(out + distance + line * LINE_BYTES);
+    const int lines = count * VECTOR_BYTES / LINE_BYTES;
+    if (__builtin_expect(ahead.bytes_left <= distance, 0))
+        return;
+    UNROLLED(line, lines) {
+        if (line * GROUP_VECTORS / lines == round) {
+            __builtin_prefetch(ahead.in + distance + line * LINE_BYTES);
+            __builtin_prefetch(ahead.out + distance + line * LINE_BYTES);
         }
     }
 }
 
-/* Hides how a pointer was computed, so that every access is this one register plus a constant. */
-#define OPAQUE(pointer) __asm__("" : "+r"(pointer))
+/* middle_rounds from the first, prefetching meanwhile. */
+INLINE void prefetching_rounds(const round_keys *keys, lookahead ahead, vector *v, int count,
+                               cipher_direction direction) {
+    UNROLLED(round, GROUP_VECTORS) {
+        middle_round(keys, round, v, count, direction);
+        prefetch_share(ahead, round, count);
+    }
+    middle_rounds(keys, GROUP_VECTORS, v, count, direction);
+}
 
 #endif

@@ -1,7 +1,7 @@
 /* XTS (IEEE 1619). Block j is masked with the tweak T[j] = T[0] x^j in GF(2^128).
  *
  * What XTS costs beyond the rounds is making tweaks, and above all the carry-less multiplication,
- * which on AMD cores holds up the AES units. So only the first 128 tweaks are multiplied out. The
+ * which on AMD Zen 3 holds up the AES units. So only the first 128 tweaks are multiplied out. The
  * field's polynomial, x^128 = x^7 + x^2 + x + 1, gives every later one from XORs alone:
  *
  *     T[j + 128] = T[j + 7] ^ T[j + 2] ^ T[j + 1] ^ T[j]
@@ -53,8 +53,8 @@ INLINE vector tweak_of_next_lap(const uint8_t *tweak) {
 
 /* Does `count` vectors, and writes the following group's tweaks to `next`. */
 INLINE void xts_vectors(const round_keys *keys, end_keys ends, const uint8_t *tweaks, uint8_t *next,
-                        tweak_source source, const uint8_t *in, uint8_t *out, int count,
-                        cipher_direction direction) {
+                        tweak_source source, const uint8_t *in, uint8_t *out, size_t bytes_left,
+                        int count, cipher_direction direction) {
     vector v[XTS_VECTORS];
     OPAQUE(in);
     OPAQUE(out);
@@ -66,9 +66,12 @@ INLINE void xts_vectors(const round_keys *keys, end_keys ends, const uint8_t *tw
                vector_load(in + i * VECTOR_BYTES);
         PIN(v[i]);
     }
+    const lookahead ahead = {in, out, bytes_left};
     const int per_round = XTS_VECTORS / GROUP_VECTORS;
     UNROLLED(round, GROUP_VECTORS) {
         middle_round(keys, round, v, count, direction);
+        if (source != TWEAKS_NONE)
+            prefetch_share(ahead, round, count);
         reload_memory();
         UNROLLED(i, source == TWEAKS_NONE ? 0 : per_round) {
             const int at = (round * per_round + i) * VECTOR_BYTES;
@@ -93,8 +96,8 @@ INLINE void xts_last_group(const round_keys *keys, end_keys ends, const uint8_t 
     UNROLLED(halvings, __builtin_ctz(XTS_VECTORS) + 1) {
         int count = XTS_VECTORS >> halvings;
         if (length & (size_t)count * VECTOR_BYTES) {
-            xts_vectors(keys, ends, tweaks + done, NULL, TWEAKS_NONE, in + done, out + done, count,
-                        direction);
+            xts_vectors(keys, ends, tweaks + done, NULL, TWEAKS_NONE, in + done, out + done, 0,
+                        count, direction);
             done += (size_t)count * VECTOR_BYTES;
         }
     }
@@ -118,8 +121,7 @@ INLINE void xts_steal(const round_keys *keys, const uint8_t *tweak, const uint8_
     block first_tweak = block_load(direction == ENCRYPT ? tweak : following);
     block second_tweak = block_load(direction == ENCRYPT ? following : tweak);
 
-    /* Loading across two stored blocks shifts by `extra` bytes, which saves copying byte by byte.
-     */
+    /* Loading across two stored blocks shifts by `extra` bytes, with no copy byte by byte. */
     block_store(blocks, block_load(in + extra));
     block first = xts_block(keys, block_load(in), first_tweak, direction);
     block_store(blocks + BLOCK_BYTES, block_of(0, 0));
@@ -146,12 +148,11 @@ INLINE int xts_crypt(const kernel_state *state, const uint8_t *iv, const uint8_t
     size_t done = 0;
     for (; done + XTS_BYTES < whole && (HALF_BLOCK_STEP || done + XTS_BYTES < RING_BYTES);
          done += XTS_BYTES) {
-        prefetch_ahead(in + done, out + done, length - done, XTS_VECTORS);
         xts_vectors(keys, ends, ring + done % RING_BYTES, ring + (done + XTS_BYTES) % RING_BYTES,
-                    TWEAKS_MULTIPLIED, in + done, out + done, XTS_VECTORS, direction);
+                    TWEAKS_MULTIPLIED, in + done, out + done, length - done, XTS_VECTORS,
+                    direction);
     }
     for (; !HALF_BLOCK_STEP && done + XTS_BYTES < whole; done += XTS_BYTES) {
-        prefetch_ahead(in + done, out + done, length - done, XTS_VECTORS);
         /* The end of a lap reads on into the start of the next. */
         if (done % RING_BYTES == 0) {
             UNROLLED(i, RING_OVERHANG_BYTES / VECTOR_BYTES)
@@ -159,7 +160,7 @@ INLINE int xts_crypt(const kernel_state *state, const uint8_t *iv, const uint8_t
                              vector_load(ring + i * VECTOR_BYTES));
         }
         xts_vectors(keys, ends, ring + done % RING_BYTES, ring + (done + XTS_BYTES) % RING_BYTES,
-                    TWEAKS_RECURRENT, in + done, out + done, XTS_VECTORS, direction);
+                    TWEAKS_RECURRENT, in + done, out + done, length - done, XTS_VECTORS, direction);
     }
 
     const size_t plain = extra ? whole - BLOCK_BYTES : whole;

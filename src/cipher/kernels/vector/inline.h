@@ -9,6 +9,6 @@
 
 /* A fully unrolled loop of at most 16 turns, where `count` is constant only after inlining. */
 #define UNROLLED(i, count)                                                                         \
-    _Pragma("GCC unroll 16") for (int i = 0; (i) < 16; (i)++) if ((i) < (count))
+    _Pragma("GCC unroll 16") for (int(i) = 0; (i) < 16; (i)++) if ((i) < (count))
 
 #endif
