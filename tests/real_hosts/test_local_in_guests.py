@@ -40,7 +40,7 @@ def test_grub_survives_a_power_cut_and_a_panic_and_ends_as_it_began(image, paylo
         guest.wait_for("until pgrep -x pgbench; do sleep 1; done")
         guest.cut_power()
         guest.power_on()
-        guest.wait_for_console("removed pagecrypt-resume.service")
+        guest.wait_for_console("[2/2, ")
         guest.wait_for(RESTORED)
 
         assert guest.boot_state() == before
