@@ -104,5 +104,5 @@ build() {
     echo "$output" >&2
     die "the build failed" "see the compiler's messages above"
   fi
-  grep -i 'skip' <<<"$output" >&2 || true
+  grep -i 'skip' <<<"$output" | grep -v 'Check for working' >&2 || true
 }
