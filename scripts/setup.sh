@@ -62,6 +62,9 @@ install_product_packages() {
   [[ " $* " == *" -- "* ]] || set -- "$@" --
   install_packages "${needed[@]}" "$@" "${wanted[@]}"
 
+  # The guest's kernel is fetched through apt, whose lists a minimal image leaves empty.
+  if command -v apt-cache >/dev/null && [[ -z $(apt-cache pkgnames linux-image-) ]]; then apt_get update || true; fi
+
   # The extension for encrypted columns is compiled against each server's own headers.
   local server headers=()
   for server in /usr/lib/postgresql/*/bin/postgres; do

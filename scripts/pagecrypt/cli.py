@@ -1,5 +1,6 @@
 """The command line: gathers the commands, and turns errors and signals into messages and exit statuses."""
 
+import io
 import os
 import signal
 import sys
@@ -47,6 +48,8 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A locale may lack the letters of a user's names.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands.
             signal.signal(number, signal.default_int_handler)

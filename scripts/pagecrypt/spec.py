@@ -62,8 +62,8 @@ def lower_keys(table: dict[str, Any]) -> dict[str, Any]:
 
 
 def _check_name(name: str) -> str:
-    if not name.strip() or len(name) > 200 or not name.isprintable():
-        raise ValueError("a name is 1 to 200 printable characters")
+    if not name.strip() or len(name) > 200 or re.search(r"[\x00-\x1f\x7f-\x9f]", name):
+        raise ValueError("a name is 1 to 200 characters on one line")
     return name
 
 

@@ -1,12 +1,15 @@
 """The one place where a user's file becomes text."""
 
 import codecs
+import re
 from pathlib import Path
 
 from pagecrypt.errors import InputError
 from pagecrypt.units import format_bytes
 
 MAX_FILE_BYTES = 2**30
+# What `grep --color` and the like leave in output that was saved from a terminal.
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
 def read_text(path: Path, *, max_bytes: int = MAX_FILE_BYTES) -> str:
@@ -34,4 +37,4 @@ def read_text(path: Path, *, max_bytes: int = MAX_FILE_BYTES) -> str:
             text = data.decode("cp1252", errors="replace")
     if "\0" in text:
         raise InputError(f"{path} is not a text file", hint="save it as plain text in UTF-8")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return _COLOUR_CODE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")

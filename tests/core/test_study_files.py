@@ -1,5 +1,6 @@
 import contextlib
 import json
+import os
 from collections import Counter
 
 import pytest
@@ -12,6 +13,7 @@ from pagecrypt.errors import InputError
 from pagecrypt.postgres.data_set import Sizing
 from pagecrypt.study.loader import load_study
 from pagecrypt.study.model import Study
+from pagecrypt.textfile import read_text
 from pagecrypt.units import parse_bytes, parse_seconds
 
 ROOT = resources.source_root()
@@ -110,6 +112,16 @@ def test_study_saved_on_windows_reads_the_same(tmp_path, encoding):
     saved = ("FORMAT = 1\n" + text).replace("duration", "Duration").replace("\n", "\r\n")
     (tmp_path / "study.toml").write_bytes(saved.encode(encoding))
     assert load_study(str(tmp_path / "study.toml")).study == expected
+
+
+def test_names_in_any_script_print_in_any_locale(tmp_path):
+    study = write_study(tmp_path, STUDY.replace('"reads"', '"Zo\u00eb \U0001f469\u200d\U0001f4bb"'))
+    assert "Zo\\xeb" in pagecrypt("plan", study, env=os.environ | {"PYTHONIOENCODING": "ascii"}).stdout
+
+
+def test_colour_codes_in_saved_output_are_not_text(tmp_path):
+    (tmp_path / "grep.txt").write_text("\x1b[35m\x1b[Kmeltdown\x1b[m\x1b[K:Vulnerable\r\n")
+    assert read_text(tmp_path / "grep.txt") == "meltdown:Vulnerable\n"
 
 
 def test_units_are_those_of_postgresql():

@@ -14,14 +14,13 @@ from pydantic import AfterValidator
 
 from pagecrypt.errors import HarnessError
 from pagecrypt.postgres import cluster
-from pagecrypt.postgres.data_set import DataSet, Size, Sizing
-from pagecrypt.postgres.server import Server
+from pagecrypt.postgres.data_set import Size, Sizing
 from pagecrypt.postgres.setup import SUPERUSER, ServerSetup
 from pagecrypt.processes import run_program
 from pagecrypt.store.records import Check, Measurement
-from pagecrypt.workloads import Count, Outcome, Trial, Workload
+from pagecrypt.workloads import Count, Outcome, Trial
 from pagecrypt.workloads._unserved import accompanied, measured_with_cipher
-from pagecrypt.workloads.pgbench import load_pgbench_tables, pgbench_data_set, scale_of
+from pagecrypt.workloads.pgbench import OnPgbenchTables
 
 _ACCOUNTS_PER_SCALE = 100_000
 # The data is passed over three times: to add checksums, to copy it, and to check the copy.
@@ -36,27 +35,16 @@ def _refuse_unread_transfer(argument: str) -> str:
     return argument
 
 
-class Upgrade(Workload):
+class Upgrade(OnPgbenchTables):
     SWEEPS: ClassVar[tuple[str, ...]] = ("size", "scale", "jobs")
     QUICK: ClassVar[dict[str, Any]] = {"scale": 1}
     SERVED = False
     PLAIN_DATA = True
 
     size: Size = "fits-ram"
-    # Of pgbench's tables. Takes precedence over `size`.
-    scale: Count | None = None
     jobs: Count = 1
     # Further options of pg_upgrade, such as a vendor's for copying block by block.
     arguments: tuple[Annotated[str, AfterValidator(_refuse_unread_transfer)], ...] = ()
-
-    def _scale(self, sizing: Sizing) -> int:
-        return self.scale or scale_of(self.size, sizing)
-
-    def data_set(self, sizing: Sizing) -> DataSet:
-        return pgbench_data_set(self._scale(sizing))
-
-    def load(self, server: Server, sizing: Sizing, scratch: Path) -> None:
-        load_pgbench_tables(server, self._scale(sizing))
 
     def estimated_seconds(self, sizing: Sizing) -> float:
         return 6 + self.data_set(sizing).estimated_bytes / _BYTES_PER_SECOND
