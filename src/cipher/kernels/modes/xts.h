@@ -7,7 +7,8 @@
  *     T[j + 128] = T[j + 7] ^ T[j + 2] ^ T[j + 1] ^ T[j]
  *
  * The last 128 tweaks lie in a ring on the stack. While one group is in its rounds, the next
- * group's tweaks are made, a share after each round.
+ * group's tweaks are made, a share after each round. Doubling them in general registers instead
+ * gains a few percent for AES-256 on an idle core, and loses more for AES-128 or on a shared one.
  *
  * Groups of 64 blocks multiply throughout. A step of x^64 needs only three instructions for four
  * blocks, which beats the recurrence's unaligned 64-byte loads. */
