@@ -1,11 +1,19 @@
 """A mark for tests that need the real perf."""
 
-import os
 import shutil
+import subprocess
 
 import pytest
 
-needs_tracepoints = pytest.mark.skipif(
-    not shutil.which("perf") or not os.access("/sys/kernel/tracing/events/raw_syscalls/sys_enter/id", os.R_OK),
-    reason="needs perf, and a mounted tracefs that this user may read",
-)
+from pagecrypt.host.tracefs import tracepoint_launcher
+
+
+def can_count_system_calls():
+    launcher = tracepoint_launcher()
+    if launcher is None or not shutil.which("perf"):
+        return False
+    argv = [*launcher, "perf", "stat", "--event=raw_syscalls:sys_enter", "true"]
+    return subprocess.run(argv, capture_output=True, check=False).returncode == 0
+
+
+needs_tracepoints = pytest.mark.skipif(not can_count_system_calls(), reason="needs perf, and the right to use tracefs")

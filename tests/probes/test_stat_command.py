@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from perf_access import needs_tracepoints
@@ -40,6 +41,13 @@ def test_a_command_is_counted_and_priced_from_a_run(tmp_path):
     ciphers = {each["name"]: each["added_cpu_seconds"] for each in found["predicted"]["ciphers"]}
     assert ciphers.keys() == {f"aes-{bits}-{mode}" for bits in (128, 256) for mode in ("xts", "ctr", "cbc")}
     assert min(ciphers.values()) > 0
+
+
+@needs_tracepoints
+def test_counting_system_calls_leaves_no_mount_behind():
+    before = Path("/proc/self/mounts").read_text().count("tracefs")
+    assert json.loads(pagecrypt("stat", "--json", "--", *COPY).stdout)["measured"]["system_calls"] > PAGES
+    assert Path("/proc/self/mounts").read_text().count("tracefs") == before
 
 
 def test_a_command_keeps_its_input_output_and_arguments_and_its_failure_is_reported():

@@ -11,6 +11,7 @@ from pagecrypt.errors import HarnessError
 from pagecrypt.host import machine, state
 from pagecrypt.host.mitigations import MITIGATIONS, ON
 from pagecrypt.host.noise import Finding
+from pagecrypt.host.tracefs import tracepoint_launcher
 from pagecrypt.postgres.installation import find_installations
 from pagecrypt.processes import run_program
 
@@ -106,8 +107,8 @@ def _perf() -> Finding:
 
 
 def _counts(perf: Path, event: str) -> bool:
-    # Run by root, perf mounts tracefs where it is absent, and this command promises to change nothing.
-    if event.startswith("raw_syscalls") and not re.search(r" (tracefs|debugfs) ", machine.read(Path("/proc/mounts"))):
+    launcher = tracepoint_launcher() if event.startswith("raw_syscalls") else ()
+    if launcher is None:
         return False
-    result = run_program([perf, "stat", "-x;", "-e", event, "true"], check=False, timeout_seconds=120)
+    result = run_program([*launcher, perf, "stat", "-x;", "-e", event, "true"], check=False, timeout_seconds=120)
     return result.returncode == 0 and re.search(r"^\d+;", result.stderr, re.MULTILINE) is not None

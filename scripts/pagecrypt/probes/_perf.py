@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pagecrypt.errors import HarnessError
+from pagecrypt.host.tracefs import tracepoint_launcher
 from pagecrypt.logs import perf as perf_log
 from pagecrypt.probes import _process_tree as tree
 from pagecrypt.processes import Argv, describe_exit, spawned
@@ -26,7 +27,6 @@ _HARDWARE = {
     "iTLB-load-misses": "instruction_tlb_misses",
 }
 _COUNTERS = {_SYSTEM_CALLS: "system_calls"} | _SOFTWARE | _HARDWARE
-_TRACEFS_FOLDERS = (Path("/sys/kernel/tracing"), Path("/sys/kernel/debug/tracing"))
 _PERMISSION_REMEDY = "run as root, give perf CAP_PERFMON, or set kernel.perf_event_paranoid to 1"
 _ATTEMPTS = 5
 _FINISH_SECONDS = 120
@@ -61,7 +61,7 @@ def reason(error: HarnessError) -> str:
 
 
 @contextlib.contextmanager
-def attached(arguments: Argv, root: int) -> Iterator["subprocess.Popen[str]"]:
+def attached(arguments: Argv, root: int, launcher: Argv = ()) -> Iterator["subprocess.Popen[str]"]:
     """Run `perf ARGUMENTS` on the tree under `root`; `finish` ends it. Raises HarnessError if it cannot attach.
 
     perf starts its command once it is attached and stops when that ends, so an echo from `cat` marks the start, and
@@ -70,7 +70,7 @@ def attached(arguments: Argv, root: int) -> Iterator["subprocess.Popen[str]"]:
     pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     for _ in range(_ATTEMPTS):
         pids = tree.members(root)
-        argv = [program(), *arguments, "--pid", ",".join(map(str, pids)), "--", "cat"]
+        argv = [*launcher, program(), *arguments, "--pid", ",".join(map(str, pids)), "--", "cat"]
         with spawned(argv, env=ENVIRONMENT, **pipes) as perf:
             if _echoes(perf):
                 yield perf
@@ -108,22 +108,19 @@ def _failure(perf: "subprocess.Popen[str]", errors: str) -> HarnessError:
     return HarnessError(f"perf {describe_exit(perf.returncode)}", detail=complaint[:200])
 
 
-def _can_name_tracepoints() -> bool:
-    """Asked first, because perf under root would mount tracefs by itself, and we change nothing on the machine."""
-    return any(os.access(folder / "events/raw_syscalls/sys_enter/id", os.R_OK) for folder in _TRACEFS_FOLDERS)
-
-
 @contextlib.contextmanager
 def counting(root: int, folder: Path) -> Iterator[Counted]:
     """Count what may be counted while the block runs. The result, or perf's failure, is filled in on leaving."""
     counted, output = Counted(), folder / "perf-stat.txt"
     everything = list(_COUNTERS)
-    choices = [everything, everything[1:]] if _can_name_tracepoints() else [everything[1:]]
+    choices: list[tuple[Argv, list[str]]] = [((), everything[1:])]
+    if (for_tracepoints := tracepoint_launcher()) is not None:
+        choices.insert(0, (for_tracepoints, everything))
     with contextlib.ExitStack() as stack:
-        for events in choices:
+        for launcher, events in choices:
             try:
                 arguments: Argv = ["stat", "-x;", "--output", output, "--event", ",".join(events)]
-                perf = stack.enter_context(attached(arguments, root))
+                perf = stack.enter_context(attached(arguments, root, launcher))
                 break
             except HarnessError as error:
                 failure = error
@@ -157,7 +154,7 @@ def read_counts(text: str) -> Counted:
 def _why_absent(event: str, run: perf_log.PerfRun) -> str:
     state = run.missing.get(event) or run.missing.get(f"{event}:u")
     if event == _SYSTEM_CALLS and state is None:
-        return "that takes a mounted tracefs (mount -t tracefs nodev /sys/kernel/tracing), and root or CAP_PERFMON"
+        return "that takes root or CAP_PERFMON, and tracefs (mount -t tracefs nodev /sys/kernel/tracing)"
     if event in _HARDWARE and state == "not supported":
         return "the CPU offers no such counter here; use bare metal, or a virtual machine with a PMU"
     if event in run.missing:
