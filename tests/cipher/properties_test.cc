@@ -123,6 +123,14 @@ TEST_P(Counter, CarriesThroughAll128Bits) {
     }
 }
 
+TEST_P(Counter, APageMayStartAtAnyLastByte) {
+    for (int last_byte = 0; last_byte < 256 && !HasFailure(); last_byte++) {
+        Bytes iv = random_bytes(16);
+        iv[15] = last_byte;
+        check(iv, 8180, last_byte % 2);
+    }
+}
+
 INSTANTIATE_TEST_SUITE_P(, Counter, testing::ValuesIn(cases({"ctr"})), case_name);
 
 class Gcm : public KeyedTest {

@@ -70,7 +70,10 @@ def test_a_missing_mode_has_its_own_code(native, implementation, mode):
 
 
 @on_x86
-def test_vaes512_through_simde():
+@pytest.mark.parametrize("two_wide_units", [False, True])
+def test_vaes512_through_simde(two_wide_units, monkeypatch):
+    if two_wide_units:
+        monkeypatch.setenv("TWO_WIDE_AES_UNITS", "1")
     program = resources.native_dir() / "pagecrypt_filter_simde"
     if not program.exists():
         pytest.skip("built without SIMDe (libsimde-dev)")

@@ -5,6 +5,7 @@
 #include <immintrin.h>
 #include <simde/x86/avx512.h>
 #include <simde/x86/clmul.h>
+#include <stdlib.h>
 
 typedef union {
     simde__m512i whole;
@@ -71,6 +72,11 @@ static __attribute__((noinline)) simde__m512i load_masked(uint64_t mask, const v
 #define PIN(value) (void)(value)
 
 #include "kernels/vector/avx512.h"
+
+#include "kernels/cpu.h"
+
+/* The test chooses, so that both group sizes run on any CPU. */
+#define pagecrypt_has_two_wide_aes_units() (getenv("TWO_WIDE_AES_UNITS") != NULL)
 
 #include "kernels/modes/kernel.h"
 

@@ -49,6 +49,19 @@ bool pagecrypt_probe_vaes512(const char **detail) {
     return reaches(LEVEL_VAES512, "this CPU lacks VAES, VPCLMULQDQ or AVX-512", detail);
 }
 
+/* No feature flag says so. AMD's cores have them since Zen 5, which is family 0x1a. */
+bool pagecrypt_has_two_wide_aes_units(void) {
+    static _Atomic unsigned family; /* kept, as the level is */
+    if (family == 0) {
+        unsigned eax, ebx, ecx, edx;
+        __cpuid(0, eax, ebx, ecx, edx);
+        const bool is_amd = ebx == signature_AMD_ebx;
+        __cpuid(1, eax, ebx, ecx, edx);
+        family = is_amd ? (eax >> 8 & 0xf) + (eax >> 20 & 0xff) : 1;
+    }
+    return family >= 0x1a;
+}
+
 #elif defined(__aarch64__)
 
 #include <sys/auxv.h>

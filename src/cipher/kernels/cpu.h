@@ -12,4 +12,7 @@ bool pagecrypt_probe_vaes256(const char **detail);
 bool pagecrypt_probe_vaes512(const char **detail);
 bool pagecrypt_probe_armv8(const char **detail);
 
+/* Whether two 512-bit AES rounds can start in each cycle. On x86-64 only. */
+bool pagecrypt_has_two_wide_aes_units(void);
+
 #endif

@@ -1,6 +1,6 @@
 /* VAES, VPCLMULQDQ and AVX-512 (F, BW, VL): AMD since Zen 4, Intel since Ice Lake. Eight to sixteen
  * registers of four blocks are in flight. Eight cover a four-cycle round on Zen 5's two full-width
- * AES units, and sixteen absorb its stalls. */
+ * AES units, and sixteen absorb its stalls. On other cores, XTS and CTR use eight. */
 #include "implementation.h"
 
 #ifdef __x86_64__

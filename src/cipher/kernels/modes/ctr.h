@@ -1,4 +1,9 @@
-/* CTR (NIST SP 800-38A). Vectors count in 64 bits, so a call is split where those wrap. */
+/* CTR (NIST SP 800-38A). Vectors count in 64 bits, so a call is split where those wrap.
+ *
+ * Long calls look up most of the first round. Runs of 256 counters differ only in their last byte,
+ * which that round mixes into the first column alone, and by XOR. So its result is that of the
+ * run's first counter, XOR a column that the key holds for each value of the byte. The index is
+ * part of the counter, which is public. */
 #ifndef PAGECRYPT_CTR_H
 #define PAGECRYPT_CTR_H
 
@@ -85,20 +90,73 @@ INLINE void ctr_short(const round_keys *keys, vector counters, const uint8_t *in
     }
 }
 
-/* Kept apart, so that a short record does not pay for its stack frame. */
-static __attribute__((noinline)) int ctr_long(const round_keys *keys, const uint8_t *iv,
-                                              const uint8_t *in, uint8_t *out, size_t length) {
+INLINE block first_round(const round_keys *keys, block b) {
+    return block_round(block_whiten(keys, b), keys->middle[0], ENCRYPT);
+}
+
+static void ctr_prepare(kernel_state *state) {
+    const round_keys *keys = &state->data[ENCRYPT];
+    const block of_zero = first_round(keys, block_of(0, 0));
+    for (uint64_t byte = 0; byte < BYTE_VALUES; byte++) {
+        block change = first_round(keys, block_of(byte << 56, 0)) ^ of_zero;
+        memcpy(&state->last_byte_columns[byte], &change, sizeof(uint32_t));
+    }
+}
+
+/* `run` holds a run's first counter in every lane, as a little-endian number. */
+INLINE vector counters_in(vector run, size_t last_byte) {
+    return vector_add64(counters_after(run, last_byte), vector_lane_numbers());
+}
+
+/* The first round of that first counter. */
+INLINE vector run_start(const round_keys *keys, end_keys ends, vector run) {
+    vector v = whiten(ends, reverse_bytes(run));
+    middle_round(keys, 0, &v, 1, ENCRYPT);
+    return v;
+}
+
+/* Goes in groups of `count` vectors. A group that spans two runs looks nothing up. */
+INLINE void ctr_groups(const kernel_state *state, const uint8_t *iv, const uint8_t *in,
+                       uint8_t *out, size_t length, int count) {
+    const size_t blocks = (size_t)count * VECTOR_BLOCKS, bytes = blocks * BLOCK_BYTES;
+    const round_keys *keys = &state->data[ENCRYPT];
     const end_keys ends = end_keys_of(keys);
-    vector counters = counters_from(block_load(iv));
-    for (; length >= WIDE_BYTES; length -= WIDE_BYTES, in += WIDE_BYTES, out += WIDE_BYTES) {
+    size_t byte = iv[BLOCK_BYTES - 1];
+    vector run = counters_after(reverse_bytes(vector_broadcast(block_load(iv))), -byte);
+    vector start = run_start(keys, ends, run);
+    for (; length >= bytes; length -= bytes, in += bytes, out += bytes) {
         vector v[WIDE_VECTORS];
         reload_memory();
-        counters = ctr_start(ends, counters, v, WIDE_VECTORS);
-        prefetching_rounds(keys, (lookahead){in, out, length}, v, WIDE_VECTORS, ENCRYPT);
-        ctr_finish(ends, v, in, out, WIDE_VECTORS);
+        if (byte + blocks <= BYTE_VALUES) {
+            const uint32_t *columns = state->last_byte_columns + byte;
+            UNROLLED(i, count) {
+                v[i] = start ^ vector_load_columns(columns + i * VECTOR_BLOCKS);
+                PIN(v[i]);
+            }
+        } else {
+            ctr_start(ends, counters_in(run, byte), v, count);
+            middle_round(keys, 0, v, count, ENCRYPT);
+        }
+        byte += blocks;
+        if (byte >= BYTE_VALUES) {
+            byte -= BYTE_VALUES;
+            run = counters_after(run, BYTE_VALUES);
+            start = run_start(keys, ends, run);
+        }
+        prefetching_rounds(keys, 1, lookahead(in, length), v, count, ENCRYPT);
+        ctr_finish(ends, v, in, out, count);
     }
     if (length)
-        ctr_short(keys, counters, in, out, length);
+        ctr_short(keys, counters_in(run, byte), in, out, length);
+}
+
+/* Kept apart, so that a short record does not pay for its stack frame. */
+static __attribute__((noinline)) int ctr_long(const kernel_state *state, const uint8_t *iv,
+                                              const uint8_t *in, uint8_t *out, size_t length) {
+    if (VECTOR_BLOCKS < 4 || wants_widest_groups(state))
+        ctr_groups(state, iv, in, out, length, WIDE_VECTORS);
+    else
+        ctr_groups(state, iv, in, out, length, GROUP_VECTORS);
     return PAGECRYPT_OK;
 }
 
@@ -121,7 +179,7 @@ static int ctr_crypt(void *state, const uint8_t *iv, const uint8_t *in, uint8_t 
         return ctr_across_wrap(state, iv, in, out, length);
     const round_keys *keys = &((const kernel_state *)state)->data[ENCRYPT];
     if (length >= WIDE_BYTES)
-        return ctr_long(keys, iv, in, out, length);
+        return ctr_long(state, iv, in, out, length);
     ctr_short(keys, counters_from(block_load(iv)), in, out, length);
     return PAGECRYPT_OK;
 }

@@ -21,6 +21,11 @@ static int prepare(void *opaque, const cipher_spec *cipher, const uint8_t *secre
         expand_key(words, secret + key_bytes, key_bytes, substitute_word);
         arrange_keys(&state->tweak, words, rounds, ENCRYPT);
     }
+#if VECTOR_BLOCKS == 4
+    state->two_wide_units = pagecrypt_has_two_wide_aes_units();
+#endif
+    if (cipher->mode == MODE_CTR)
+        ctr_prepare(state);
     if (cipher->mode == MODE_GCM)
         gcm_prepare(state);
     explicit_bzero(words, sizeof words);

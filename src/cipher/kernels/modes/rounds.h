@@ -5,6 +5,7 @@
 #include "kernels/key_expansion.h"
 
 enum {
+    BYTE_VALUES = 256,
     LINE_BYTES = 64,
     VECTOR_BYTES = VECTOR_BLOCKS * BLOCK_BYTES,
     /* A round takes four cycles, and two can start in each cycle. */
@@ -31,8 +32,16 @@ typedef struct {
         round_keys tweak; /* XTS */
         /* GCM: descending powers of the hash key, and zeros for a load that runs past the first. */
         block hash_powers[GROUP_BLOCKS + VECTOR_BLOCKS - 1];
+        uint32_t last_byte_columns[BYTE_VALUES]; /* CTR */
     };
+    bool two_wide_units;
 } kernel_state;
+
+/* Whether XTS and CTR keep WIDE_VECTORS of four blocks in flight. With one 512-bit round a cycle,
+ * GROUP_VECTORS are enough, and 5% to 15% faster. */
+INLINE bool wants_widest_groups(const kernel_state *state) {
+    return VECTOR_BLOCKS == 4 && state->two_wide_units;
+}
 
 /* Decryption uses the equivalent inverse cipher of FIPS 197, section 5.3.5. */
 static void arrange_keys(round_keys *keys, const uint32_t *words, int rounds,
@@ -122,34 +131,32 @@ INLINE void reload_memory(void) {
 #define OPAQUE(pointer) __asm__("" : "+r"(pointer))
 
 /* A page is too short for the hardware's prefetcher to get ahead, and it stops at every 4 KiB. So
- * each group asks for the lines of a later one, if the call goes that far. */
-typedef struct {
-    const uint8_t *in, *out;
-    size_t bytes_left;
-} lookahead;
+ * each group asks for the input of a later one, or for its own if the call does not go that far.
+ * Asking for the output too slows streaming by a fifth on AMD Zen 4. */
+INLINE const uint8_t *lookahead(const uint8_t *in, size_t bytes_left) {
+    const size_t distance = 2048;
+    in += bytes_left > distance ? distance : 0;
+    OPAQUE(in);
+    return in;
+}
 
 /* The share of `count` vectors that falls to one of the first GROUP_VECTORS rounds. */
-INLINE void prefetch_share(lookahead ahead, int round, int count) {
-    const size_t distance = 2048;
+INLINE void prefetch_share(const uint8_t *ahead, int round, int count) {
     const int lines = count * VECTOR_BYTES / LINE_BYTES;
-    if (__builtin_expect(ahead.bytes_left <= distance, 0))
-        return;
     UNROLLED(line, lines) {
-        if (line * GROUP_VECTORS / lines == round) {
-            __builtin_prefetch(ahead.in + distance + line * LINE_BYTES);
-            __builtin_prefetch(ahead.out + distance + line * LINE_BYTES);
-        }
+        if (line * GROUP_VECTORS / lines == round)
+            __builtin_prefetch(ahead + line * LINE_BYTES);
     }
 }
 
-/* middle_rounds from the first, prefetching meanwhile. */
-INLINE void prefetching_rounds(const round_keys *keys, lookahead ahead, vector *v, int count,
-                               cipher_direction direction) {
+/* middle_rounds from `first` (at most 1), prefetching meanwhile. */
+INLINE void prefetching_rounds(const round_keys *keys, int first, const uint8_t *ahead, vector *v,
+                               int count, cipher_direction direction) {
     UNROLLED(round, GROUP_VECTORS) {
-        middle_round(keys, round, v, count, direction);
+        middle_round(keys, first + round, v, count, direction);
         prefetch_share(ahead, round, count);
     }
-    middle_rounds(keys, GROUP_VECTORS, v, count, direction);
+    middle_rounds(keys, first + GROUP_VECTORS, v, count, direction);
 }
 
 #endif

@@ -11,18 +11,15 @@
  * gains a few percent for AES-256 on an idle core, and loses more for AES-128 or on a shared one.
  *
  * Groups of 64 blocks multiply throughout. A step of x^64 needs only three instructions for four
- * blocks, which beats the recurrence's unaligned 64-byte loads. */
+ * blocks, which on Zen 5 beats the recurrence's unaligned 64-byte loads.
+ *
+ * `group` is the number of vectors in a group. Its bytes must divide the ring. */
 #ifndef PAGECRYPT_XTS_H
 #define PAGECRYPT_XTS_H
 
 #include "rounds.h"
 
 enum {
-    /* A group must divide the ring. */
-    XTS_VECTORS = VECTOR_BLOCKS == 4 ? WIDE_VECTORS : GROUP_VECTORS,
-    XTS_BLOCKS = XTS_VECTORS * VECTOR_BLOCKS,
-    XTS_BYTES = XTS_VECTORS * VECTOR_BYTES,
-    HALF_BLOCK_STEP = XTS_BLOCKS == 64,
     RING_BYTES = 128 * BLOCK_BYTES,
     RING_OVERHANG_BYTES = 8 * BLOCK_BYTES,
     XTS_POLYNOMIAL = 0x87
@@ -37,14 +34,13 @@ INLINE vector tweak_spread(vector tweak, int power) {
            vector_multiply(dropped, 1, vector_broadcast(block_of(0, XTS_POLYNOMIAL)), 0);
 }
 
-/* Multiplies by x^XTS_BLOCKS, which is a shift by whole bytes. */
-INLINE vector tweak_of_next_group(vector tweak) {
-    if (HALF_BLOCK_STEP)
-        return vector_bytes_up(tweak, 8) ^
-               vector_multiply(tweak, 1, vector_broadcast(block_of(0, XTS_POLYNOMIAL)), 0);
-    vector dropped = vector_bytes_down(tweak, BLOCK_BYTES - XTS_BLOCKS / 8);
-    return vector_bytes_up(tweak, XTS_BLOCKS / 8) ^
-           vector_multiply(dropped, 0, vector_broadcast(block_of(0, XTS_POLYNOMIAL)), 0);
+/* Multiplies by x^(a group's blocks), which is a shift by whole bytes. */
+INLINE vector tweak_of_next_group(vector tweak, int group) {
+    const vector polynomial = vector_broadcast(block_of(0, XTS_POLYNOMIAL));
+    if (group * VECTOR_BLOCKS == 64)
+        return vector_bytes_up(tweak, 8) ^ vector_multiply(tweak, 1, polynomial, 0);
+    vector dropped = vector_bytes_down(tweak, BLOCK_BYTES - GROUP_BLOCKS / 8);
+    return vector_bytes_up(tweak, GROUP_BLOCKS / 8) ^ vector_multiply(dropped, 0, polynomial, 0);
 }
 
 INLINE vector tweak_of_next_lap(const uint8_t *tweak) {
@@ -56,7 +52,7 @@ INLINE vector tweak_of_next_lap(const uint8_t *tweak) {
 INLINE void xts_vectors(const round_keys *keys, end_keys ends, const uint8_t *tweaks, uint8_t *next,
                         tweak_source source, const uint8_t *in, uint8_t *out, size_t bytes_left,
                         int count, cipher_direction direction) {
-    vector v[XTS_VECTORS];
+    vector v[WIDE_VECTORS];
     OPAQUE(in);
     OPAQUE(out);
     OPAQUE(tweaks);
@@ -67,8 +63,8 @@ INLINE void xts_vectors(const round_keys *keys, end_keys ends, const uint8_t *tw
                vector_load(in + i * VECTOR_BYTES);
         PIN(v[i]);
     }
-    const lookahead ahead = {in, out, bytes_left};
-    const int per_round = XTS_VECTORS / GROUP_VECTORS;
+    const uint8_t *ahead = lookahead(in, bytes_left);
+    const int per_round = count / GROUP_VECTORS;
     UNROLLED(round, GROUP_VECTORS) {
         middle_round(keys, round, v, count, direction);
         if (source != TWEAKS_NONE)
@@ -78,7 +74,7 @@ INLINE void xts_vectors(const round_keys *keys, end_keys ends, const uint8_t *tw
             const int at = (round * per_round + i) * VECTOR_BYTES;
             vector_store(next + at, source == TWEAKS_RECURRENT
                                         ? tweak_of_next_lap(next + at)
-                                        : tweak_of_next_group(vector_load(tweaks + at)));
+                                        : tweak_of_next_group(vector_load(tweaks + at), count));
         }
         reload_memory();
     }
@@ -91,11 +87,11 @@ INLINE void xts_vectors(const round_keys *keys, end_keys ends, const uint8_t *tw
 
 /* Whole blocks that fill at most one group. */
 INLINE void xts_last_group(const round_keys *keys, end_keys ends, const uint8_t *tweaks,
-                           const uint8_t *in, uint8_t *out, size_t length,
+                           const uint8_t *in, uint8_t *out, size_t length, int group,
                            cipher_direction direction) {
     size_t done = 0;
-    UNROLLED(halvings, __builtin_ctz(XTS_VECTORS) + 1) {
-        int count = XTS_VECTORS >> halvings;
+    UNROLLED(halvings, __builtin_ctz(group) + 1) {
+        int count = group >> halvings;
         if (length & (size_t)count * VECTOR_BYTES) {
             xts_vectors(keys, ends, tweaks + done, NULL, TWEAKS_NONE, in + done, out + done, 0,
                         count, direction);
@@ -135,37 +131,38 @@ INLINE void xts_steal(const round_keys *keys, const uint8_t *tweak, const uint8_
 }
 
 INLINE int xts_crypt(const kernel_state *state, const uint8_t *iv, const uint8_t *in, uint8_t *out,
-                     size_t length, cipher_direction direction) {
+                     size_t length, int group, cipher_direction direction) {
+    const size_t group_bytes = (size_t)group * VECTOR_BYTES;
+    const bool half_block_step = group * VECTOR_BLOCKS == 64;
     const round_keys *keys = &state->data[direction];
     const end_keys ends = end_keys_of(keys);
     _Alignas(64) uint8_t ring[RING_BYTES + RING_OVERHANG_BYTES];
 
     vector first_tweak = vector_broadcast(block_encrypt(&state->tweak, block_load(iv)));
-    UNROLLED(i, XTS_VECTORS)
+    UNROLLED(i, group)
         vector_store(ring + i * VECTOR_BYTES, tweak_spread(first_tweak, i * VECTOR_BLOCKS));
 
     /* The loops stop before the group that holds the last whole block. */
     const size_t extra = length % BLOCK_BYTES, whole = length - extra;
     size_t done = 0;
-    for (; done + XTS_BYTES < whole && (HALF_BLOCK_STEP || done + XTS_BYTES < RING_BYTES);
-         done += XTS_BYTES) {
-        xts_vectors(keys, ends, ring + done % RING_BYTES, ring + (done + XTS_BYTES) % RING_BYTES,
-                    TWEAKS_MULTIPLIED, in + done, out + done, length - done, XTS_VECTORS,
-                    direction);
+    for (; done + group_bytes < whole && (half_block_step || done + group_bytes < RING_BYTES);
+         done += group_bytes) {
+        xts_vectors(keys, ends, ring + done % RING_BYTES, ring + (done + group_bytes) % RING_BYTES,
+                    TWEAKS_MULTIPLIED, in + done, out + done, length - done, group, direction);
     }
-    for (; !HALF_BLOCK_STEP && done + XTS_BYTES < whole; done += XTS_BYTES) {
+    for (; !half_block_step && done + group_bytes < whole; done += group_bytes) {
         /* The end of a lap reads on into the start of the next. */
         if (done % RING_BYTES == 0) {
             UNROLLED(i, RING_OVERHANG_BYTES / VECTOR_BYTES)
                 vector_store(ring + RING_BYTES + i * VECTOR_BYTES,
                              vector_load(ring + i * VECTOR_BYTES));
         }
-        xts_vectors(keys, ends, ring + done % RING_BYTES, ring + (done + XTS_BYTES) % RING_BYTES,
-                    TWEAKS_RECURRENT, in + done, out + done, length - done, XTS_VECTORS, direction);
+        xts_vectors(keys, ends, ring + done % RING_BYTES, ring + (done + group_bytes) % RING_BYTES,
+                    TWEAKS_RECURRENT, in + done, out + done, length - done, group, direction);
     }
 
     const size_t plain = extra ? whole - BLOCK_BYTES : whole;
-    xts_last_group(keys, ends, ring + done % RING_BYTES, in + done, out + done, plain - done,
+    xts_last_group(keys, ends, ring + done % RING_BYTES, in + done, out + done, plain - done, group,
                    direction);
     if (extra)
         xts_steal(keys, ring + plain % RING_BYTES, in + plain, out + plain, extra, direction);
@@ -174,12 +171,16 @@ INLINE int xts_crypt(const kernel_state *state, const uint8_t *iv, const uint8_t
 
 static int xts_encrypt(void *state, const uint8_t *iv, const uint8_t *in, uint8_t *out,
                        size_t length) {
-    return xts_crypt(state, iv, in, out, length, ENCRYPT);
+    if (wants_widest_groups(state))
+        return xts_crypt(state, iv, in, out, length, WIDE_VECTORS, ENCRYPT);
+    return xts_crypt(state, iv, in, out, length, GROUP_VECTORS, ENCRYPT);
 }
 
 static int xts_decrypt(void *state, const uint8_t *iv, const uint8_t *in, uint8_t *out,
                        size_t length) {
-    return xts_crypt(state, iv, in, out, length, DECRYPT);
+    if (wants_widest_groups(state))
+        return xts_crypt(state, iv, in, out, length, WIDE_VECTORS, DECRYPT);
+    return xts_crypt(state, iv, in, out, length, GROUP_VECTORS, DECRYPT);
 }
 
 #endif

@@ -26,6 +26,13 @@ INLINE void vector_store_blocks(void *to, vector v, size_t bytes) {
     block_store(to, _mm256_castsi256_si128(v));
 }
 
+/* Lane i gets columns[i] as its first four bytes, and zeros after them. */
+INLINE vector vector_load_columns(const uint32_t *columns) {
+    vector both = _mm256_broadcastq_epi64(_mm_loadl_epi64((const __m128i *)columns));
+    return _mm256_shuffle_epi8(both,
+                               _mm256_setr_epi32(0x03020100, -1, -1, -1, 0x07060504, -1, -1, -1));
+}
+
 INLINE vector vector_broadcast(block b) {
     return _mm256_broadcastsi128_si256(b);
 }

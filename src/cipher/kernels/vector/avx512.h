@@ -26,6 +26,11 @@ INLINE void vector_store_blocks(void *to, vector v, size_t bytes) {
 INLINE vector vector_broadcast(block b) {
     return _mm512_broadcast_i32x4(b);
 }
+INLINE vector vector_load_columns(const uint32_t *columns) {
+    return _mm512_shuffle_epi8(vector_broadcast(block_load(columns)),
+                               _mm512_setr_epi32(0x03020100, -1, -1, -1, 0x07060504, -1, -1, -1,
+                                                 0x0b0a0908, -1, -1, -1, 0x0f0e0d0c, -1, -1, -1));
+}
 INLINE vector vector_lane_numbers(void) {
     return _mm512_set_epi64(0, 3, 0, 2, 0, 1, 0, 0);
 }

@@ -19,6 +19,9 @@ INLINE void vector_store_blocks(void *to, vector v, size_t bytes) {
     (void)bytes;
     block_store(to, v);
 }
+INLINE vector vector_load_columns(const uint32_t *columns) {
+    return block_of(0, *columns);
+}
 INLINE vector vector_broadcast(block b) {
     return b;
 }
