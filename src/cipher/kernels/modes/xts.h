@@ -67,7 +67,7 @@ INLINE void xts_vectors(const round_keys *keys, end_keys ends, const uint8_t *tw
     const int per_round = count / GROUP_VECTORS;
     UNROLLED(round, GROUP_VECTORS) {
         middle_round(keys, round, v, count, direction);
-        if (source != TWEAKS_NONE)
+        if (source != TWEAKS_NONE && count > GROUP_VECTORS) /* helps Zen 5, and slows Zen 4 */
             prefetch_share(ahead, round, count);
         reload_memory();
         UNROLLED(i, source == TWEAKS_NONE ? 0 : per_round) {
