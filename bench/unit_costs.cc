@@ -72,33 +72,36 @@ void ping_pong(benchmark::State &state, const int out[2], const int back[2]) {
         waitpid(child, nullptr, 0);
 }
 
-/* On one CPU, so that each switch is to another address space and never to the idle loop. */
-void context_switch(benchmark::State &state) {
+/* On one CPU, so that each switch is to another address space, as on a busy server. Waking an idle
+ * CPU costs a virtual machine about twice as much. */
+void ping_pong_on_one_cpu(benchmark::State &state, const int out[2], const int back[2]) {
     cpu_set_t allowed, one;
     CPU_ZERO(&one);
     const int cpu = sched_getcpu();
     if (cpu < 0 || sched_getaffinity(0, sizeof allowed, &allowed))
         return fail(state, "cannot find the CPU");
+    CPU_SET(cpu, &one);
+    if (sched_setaffinity(0, sizeof one, &one))
+        return fail(state, "cannot stay on one CPU");
+    ping_pong(state, out, back);
+    sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
+void context_switch(benchmark::State &state) {
     int out[2], back[2];
     if (pipe(out) || pipe(back))
         return fail(state, "pipe");
-    CPU_SET(cpu, &one);
-    if (sched_setaffinity(0, sizeof one, &one) == 0)
-        ping_pong(state, out, back);
-    else
-        fail(state, "cannot stay on one CPU");
-    sched_setaffinity(0, sizeof allowed, &allowed);
+    ping_pong_on_one_cpu(state, out, back);
     close(out[0]);
     close(back[0]);
 }
 
-/* Wherever the scheduler puts the two sides, as with a client and its backend. */
 void socket_round_trip(benchmark::State &state) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends))
         return fail(state, "socketpair");
     const int out[2] = {ends[1], ends[0]};
-    ping_pong(state, out, ends);
+    ping_pong_on_one_cpu(state, out, ends);
 }
 
 /* Anonymous memory in small pages. */
