@@ -191,13 +191,12 @@ def _kernel_parts(variant: _Side, baseline: _Side) -> tuple[list[Part], list[str
     causes = differences(*(prediction.kernel_seconds(side.counts, side.costs) for side in sides))
     if KERNEL_ENTRY not in causes:
         reason = (
-            "system calls were not counted. That takes perf, a mounted tracefs, root or CAP_PERFMON, and a study"
-            " without `attribution = false`"
+            "system calls were not counted. That takes perf, tracefs, and root or CAP_PERFMON"
             if all(prediction.has_kernel_costs(side.costs) for side in sides)
             else "the run holds no unit costs. That takes a built pagecrypt_bench"
         )
         whole = _part("kernel time", _growth(variant, baseline, _SYSTEM), "measured")
-        return [whole], [f"Kernel time is shown whole, because {reason}."]
+        return [whole], [f"Kernel time is shown whole, because {reason}, in a study without `attribution = false`."]
     if crossing_seconds := _crossing_seconds(variant) - _crossing_seconds(baseline):
         causes["crossings to the key holder"] = crossing_seconds
     return [_part(cause, seconds, "predicted") for cause, seconds in causes.items()], []

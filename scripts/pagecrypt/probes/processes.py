@@ -12,6 +12,8 @@ from pagecrypt.probes._sampling import Timeline, repeating
 _SERIES_INTERVAL_SECONDS = 1.0
 # No round number, so that it does not fall into step with the server's own timers.
 _WAIT_INTERVAL_SECONDS = 0.093
+# In a shorter window, a single sample could pass for the largest cause.
+_SHORTEST_WAIT_WINDOW_SECONDS = 0.5
 _COUNTER_NAMES = {"user_seconds": "server_user_seconds", "system_seconds": "server_system_seconds"}
 # No transaction waits for these.
 _BACKGROUND = re.compile(rb"checkpointer|background writer|walwriter|autovacuum|archiver")
@@ -37,9 +39,10 @@ class _IoWait:
         self._samples += 1
 
     def counters(self) -> dict[str, float]:
-        if not self._samples:
+        seconds = time.monotonic() - self._started
+        if not self._samples or seconds < _SHORTEST_WAIT_WINDOW_SECONDS:
             return {}
-        return {"io_wait_seconds": self._waiting / self._samples * (time.monotonic() - self._started)}
+        return {"io_wait_seconds": self._waiting / self._samples * seconds}
 
 
 @contextlib.contextmanager

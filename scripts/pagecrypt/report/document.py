@@ -144,4 +144,4 @@ def bullet_blocks(items: Sequence[str], most: int) -> list[Block]:
 
 
 def left_out(count: int, what: str) -> list[Block]:
-    return [Paragraph(f"{count:,} more {what}: see --format json.", "aside")] if count > 0 else []
+    return [Paragraph(f"For more {what} ({count:,}), see --format json.", "aside")] if count > 0 else []

@@ -18,7 +18,7 @@ def number(value: float) -> str:
 
 
 def ratio(value: float) -> str:
-    return f"{value:.3f}" if 0.01 <= value < 100 else f"{value:.3g}"
+    return f"{value:.3f}" if 0.01 <= value < 100 else number(value)
 
 
 def interval(estimate: Estimate) -> str:

@@ -80,7 +80,7 @@ def _rows(split: Attribution, smallest_share: float) -> list[Row]:
 
     small = [part for part in split.parts if abs(part.microseconds) < smallest_share * split.baseline_microseconds]
     rows = [row(part.name, part.microseconds, part.basis) for part in split.parts if part not in small]
-    if small:
+    if any(part.microseconds for part in small):
         rows.append(row("smaller causes", sum(part.microseconds for part in small), ""))
     rows.append(row("all causes", split.explained_microseconds, "their sum"))
     return [
