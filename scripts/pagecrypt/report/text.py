@@ -51,11 +51,22 @@ def _wrap(text: str, width: int) -> list[str]:
     if cell_len(text) <= width:
         return [text]
     lines = [""]
-    for word in (piece for whole in text.split() for piece in chop_cells(whole, width)):
+    for word in (piece for whole in text.split() for piece in _pieces(whole, width)):
         if lines[-1] and cell_len(f"{lines[-1]} {word}") > width:
             lines.append("")
         lines[-1] = f"{lines[-1]} {word}".lstrip()
     return lines
+
+
+def _pieces(word: str, width: int) -> Iterator[str]:
+    """A word that is too long breaks after a hyphen, if it has one."""
+    while cell_len(word) > width:
+        fitting = chop_cells(word, width)[0] or word[0]
+        piece = fitting[: fitting.rfind("-", 1) + 1] or fitting
+        yield piece
+        word = word[len(piece) :]
+    if word:
+        yield word
 
 
 def _hanging(mark: str, text: str) -> list[str]:

@@ -99,7 +99,9 @@ def time_series(findings: Findings, depth: Depth) -> Section:
     panels: dict[str, dict[str, dict[str, list[tuple[float, float]]]]] = {}
     for heading, variants in _by_workload(findings).items():
         for variant, trials in variants.items():
-            series = next((trial.series for trial in trials if trial.is_sample and trial.series), {})
+            # A short trial may end before its second point.
+            candidates = (trial.series for trial in trials if trial.is_sample)
+            series = max(candidates, key=lambda each: sum(len(points) > 1 for points in each.values()), default={})
             for name, points in series.items():
                 if len(points) > 1:
                     panels.setdefault(heading, {}).setdefault(name, {})[variant] = points
@@ -120,7 +122,7 @@ def time_series(findings: Findings, depth: Depth) -> Section:
         figures.setdefault(heading if rank else "", []).append(figure)
     blocks: list[Block] = [Figures(figures.pop(""))]
     blocks += [Fold(f"{heading}: more series", [Figures(more)]) for heading, more in figures.items()]
-    note = f"The first trial of each variant, for up to {charts.MOST_LINES} variants."
+    note = f"The first trial of each variant that has all its series, for up to {charts.MOST_LINES} variants."
     if len(ranked) > _MOST_CHARTS:
         note += f" {len(ranked) - _MOST_CHARTS:,} more series, and those of every trial, are in the run's journal."
     return Section("Over time", [*blocks, Paragraph(note, "aside")])
