@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from pagecrypt.postgres.setup import ServerSetup
 
 # Tests never use hardware virtualisation, so that they behave alike everywhere.
 os.environ["PAGECRYPT_ACCEL"] = "tcg"
+# A shell starts its background jobs with SIGINT ignored, and children would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_generate_tests(metafunc):

@@ -62,7 +62,7 @@ def finish_one_run(folder: Path, moments: random.Random, tally: Counter[str], ki
             except subprocess.TimeoutExpired:
                 number = moments.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGINT])
                 harness.send_signal(number)
-                tally.update(["kills", f"kills by {number.name}"])
+                tally.update(["kills", f"kills by {number.name}"] if harness.wait() else ["signals without effect"])
         tally["processes left"] += survivors(folder)
         stored = trials_in(run)
         tally["samples lost"] += sum(trial not in stored for trial in seen)
@@ -75,6 +75,8 @@ def finish_one_run(folder: Path, moments: random.Random, tally: Counter[str], ki
 
 
 def main(kills: int) -> None:
+    # A shell starts its background jobs with SIGINT ignored, and children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     moments, tally = random.Random(1), Counter[str]()
     while tally["kills"] < kills:
         with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
