@@ -91,8 +91,7 @@ def test_without_perf_or_the_benchmark_the_rest_is_still_measured(tmp_path):
 def test_a_running_server_is_watched_until_interrupted_and_left_as_it_was(server):
     started = server.value("SELECT pg_postmaster_start_time()")
     argv = [*PAGECRYPT, "stat", "--json", "--pid", str(server.pid), "--duration", "1h"]
-    interruptible = [lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)]
-    with spawned(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE, before_exec=interruptible) as watcher:
+    with spawned(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as watcher:
         assert "watching" in watcher.stderr.readline()
         server.execute("CREATE TABLE t AS SELECT repeat('x', 1000) FROM generate_series(1, 5000)")
         watcher.send_signal(signal.SIGINT)
