@@ -60,13 +60,16 @@ def _wrap(text: str, width: int) -> list[str]:
 
 def _pieces(word: str, width: int) -> Iterator[str]:
     """A word that is too long breaks after a hyphen, if it has one."""
-    while cell_len(word) > width:
-        fitting = chop_cells(word, width)[0] or word[0]
-        piece = fitting[: fitting.rfind("-", 1) + 1] or fitting
-        yield piece
-        word = word[len(piece) :]
-    if word:
-        yield word
+    rest = ""
+    for chunk in chop_cells(word, width):
+        rest += chunk
+        while cell_len(rest) > width:
+            fitting = chop_cells(rest, width)[0] or rest[0]
+            piece = fitting[: fitting.rfind("-", 1) + 1] or fitting
+            yield piece
+            rest = rest[len(piece) :]
+    if rest:
+        yield rest
 
 
 def _hanging(mark: str, text: str) -> list[str]:
